@@ -1,0 +1,1 @@
+"""Priors: models that remove veil and glow, and invent nothing."""

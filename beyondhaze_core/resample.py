@@ -1,0 +1,70 @@
+"""Resizing and blurring, and applying small maps to a large photo one band of rows at a time."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Size = tuple[int, int]
+
+# On a CPU a band stays in the cache through a chain of operations; an accelerator wants few, large launches.
+_BAND_PIXELS_CPU = 2**16
+_BAND_PIXELS_ACCELERATOR = 2**22
+
+
+def resize(image: Tensor, size: Size) -> Tensor:
+    """Bilinear resize of ``[B, C, H, W]`` to ``(height, width)``, antialiased where it shrinks."""
+    height, width = image.shape[-2:]
+    if (height, width) == tuple(size):
+        return image
+    return F.interpolate(image, size, mode="bilinear", antialias=size[0] < height or size[1] < width)
+
+
+def fit_long_side(size: Size, long_side: int) -> Size:
+    """``size`` scaled down, never up, so that neither side exceeds ``long_side``."""
+    scale = min(1.0, long_side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def fit_pixels(size: Size, pixels: int) -> Size:
+    """``size`` scaled down, never up, to about ``pixels`` in area."""
+    return fit_long_side(size, round(max(size) * math.sqrt(pixels / (size[0] * size[1]))))
+
+
+def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
+    """Repeat the last row and column until both sides divide by ``multiple``."""
+    height, width = image.shape[-2:]
+    return F.pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate")
+
+
+def blur(image: Tensor, sigma: float) -> Tensor:
+    """Gaussian blur, normalised at the borders. Its cost does not depend on ``sigma``; meant for small maps."""
+
+    def weights(length: int) -> Tensor:
+        position = torch.arange(length, device=image.device, dtype=torch.float32)
+        exponent = -0.5 * ((position[:, None] - position) / sigma) ** 2
+        # Without the floor, the far tail is denormal, which makes CPU arithmetic many times slower.
+        return exponent.clamp_min(-30).softmax(1).to(image.dtype)
+
+    return weights(image.shape[-2]) @ image @ weights(image.shape[-1]).T
+
+
+def bands(size: Size, device: torch.device) -> list[slice]:
+    """Runs of rows that cover an image of ``size``."""
+    height, width = size
+    step = max(1, (_BAND_PIXELS_CPU if device.type == "cpu" else _BAND_PIXELS_ACCELERATOR) // width)
+    return [slice(top, min(top + step, height)) for top in range(0, height, step)]
+
+
+def enlarged_bands(maps: Tensor, size: Size) -> Iterator[tuple[slice, Tensor]]:
+    """Yield ``(rows, resize(maps, size)[..., rows, :])`` for each band, never holding the full-size maps."""
+    height, width = size
+    maps = resize(maps, (min(height, maps.shape[-2]), width)).contiguous()
+    count = maps.shape[-2]
+    source = ((torch.arange(height) + 0.5) * (count / height) - 0.5).clamp(0, count - 1)
+    for rows in bands(size, maps.device):
+        first, last = int(source[rows.start]), math.ceil(source[rows.stop - 1])
+        weights = (1 - (source[rows, None] - torch.arange(first, last + 1)).abs()).clamp_min(0)
+        yield rows, weights.to(maps) @ maps[..., first : last + 1, :]
