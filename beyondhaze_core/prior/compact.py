@@ -1,0 +1,81 @@
+"""The bundled prior: a network reads a thumbnail and sets a smoothly varying tone curve for the full-size photo."""
+
+from collections.abc import Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..images import size_of
+from ..progress import Progress
+from ..resample import blur, enlarged_bands, resize
+from .base import Prior
+from .curve import CURVE_CHANNELS, apply_curve
+from .network import STRIDE, HazeNet
+
+THUMBNAIL = 256
+_ENVELOPE_SIGMAS = (0.8, 2.5, 8.0)
+_HEAD_CHANNELS = len(_ENVELOPE_SIGMAS) + 8
+_STATISTICS = 16
+
+
+class CompactPrior(Prior):
+    """Sees every photo at the same small size, so that a preview and its original get the same look."""
+
+    kind = "compact-prior"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.net = HazeNet(_STATISTICS, 2 * _HEAD_CHANNELS + 1)
+
+    def curves(self, thumbnail: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Curve settings that keep the glow, those that remove it, and the lost signal's logit, at 1/4 size."""
+        with torch.autocast(thumbnail.device.type, enabled=False):
+            statistics, envelopes = _measure(thumbnail)
+        heads = self.net(thumbnail, statistics)
+        with torch.autocast(thumbnail.device.type, enabled=False):
+            # A colourless photo gets no colour correction, so that grey stays exactly grey.
+            colorful = torch.tanh(60 * (thumbnail.amax(1) - thumbnail.amin(1)).mean((1, 2))).view(-1, 1, 1, 1)
+            keeping, removing, lost = heads.split(_HEAD_CHANNELS, dim=1)
+            return _settings(keeping, envelopes, colorful), _settings(removing, envelopes, colorful), lost
+
+    def estimate(self, image: Tensor, glow: float, progress: Progress | None = None) -> Tensor:
+        keeping, removing, lost = self.curves(resize(image, (THUMBNAIL, THUMBNAIL)).clamp(0, 1))
+        return torch.cat([torch.lerp(keeping, removing, glow), lost.sigmoid()], dim=1)
+
+    def restore(self, image: Tensor, maps: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        for rows, band in enlarged_bands(round_off(maps), size_of(image)):
+            yield rows, apply_curve(image[..., rows, :].clamp(0, 1), band), band[:, CURVE_CHANNELS:]
+
+    def forward(self, image: Tensor, glow: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The faithful result ``[B, 3, H, W]`` and the lost signal ``[B, 1, H, W]``, for a whole batch at once."""
+        _, faithful, lost = zip(*self.restore(image, self.estimate(image, glow)), strict=True)
+        return torch.cat(faithful, dim=2), torch.cat(lost, dim=2)
+
+
+def round_off(maps: Tensor) -> Tensor:
+    """Enlarge maps to the thumbnail's size without the creases that bilinear enlargement would leave in a sky."""
+    return blur(resize(maps, (THUMBNAIL, THUMBNAIL)), STRIDE / 2)
+
+
+def _measure(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+    """Local statistics for the network, and smooth lower envelopes ``[B, K, 3, h, w]`` to build the veil from."""
+    cells = thumbnail.unflatten(2, (-1, STRIDE)).unflatten(4, (-1, STRIDE))
+    mean, low, high = cells.mean(3).mean(4), cells.amin(3).amin(4), cells.amax(3).amax(4)
+    floor = -F.max_pool2d(-low, 3, 1, 1)
+    envelopes = [blur(floor, sigma) for sigma in _ENVELOPE_SIGMAS]
+    contrast = ((high - low).mean(1, keepdim=True) + 0.004).log() / 4 + 1
+    return 4 * torch.cat([mean, low, high, envelopes[1], envelopes[2], contrast], dim=1) - 1, torch.stack(envelopes, 1)
+
+
+def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor) -> Tensor:
+    """The veil is a mix of the photo's own envelopes, so it follows a sky's gradient exactly and leaves no blotch."""
+    shares, veil_tint, gain_tint, gain, shadow = head.split([len(_ENVELOPE_SIGMAS), 3, 3, 1, 1], dim=1)
+    veil = (F.softplus(2 * shares - 2)[:, :, None] * envelopes).sum(1) * (0.5 * colorful * _chroma(veil_tint)).exp()
+    gain = blur(2 * torch.tanh(gain / 2) + 0.4 * colorful * _chroma(gain_tint), 1.5).exp()
+    veil = veil / (1 + (veil / 0.92) ** 6) ** (1 / 6)
+    return torch.cat([veil, gain, 0.06 + 0.94 * torch.sigmoid(blur(shadow, 1.5) - 1.5)], dim=1)
+
+
+def _chroma(head: Tensor) -> Tensor:
+    return torch.tanh(blur(head - head.mean(1, keepdim=True), 1.5))
