@@ -11,8 +11,8 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from torch import Tensor
 
 from .atomic import replacing
-from .images import MAX_PIXELS, check_image, check_size, colors, size_of
-from .resample import bands
+from .images import MAX_PIXELS, check_image, check_size, colors
+from .quantize import quantize
 
 _TIFF = (".tif", ".tiff")
 _JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
@@ -134,7 +134,7 @@ def write_photo(path: str | Path, photo: Photo) -> None:
         raise ValueError(f"{path} would lose the picture's transparency: write a PNG, TIFF or WebP")
     if image.shape[1] == 2 and suffix not in _TIFF:
         image = image[:, [0, 0, 0, 1]]
-    pixels = _quantize(image, photo.bits if suffix in (".png", *_TIFF) else 8)
+    pixels = quantize(image, photo.bits if suffix in (".png", *_TIFF) else 8)
     # Bytes 16 to 20 of a profile name its colour space, which CMYK and grey with alpha have left by now.
     profile = photo.profile if photo.profile[16:20] == (b"RGB " if image.shape[1] >= 3 else b"GRAY") else b""
     with replacing(path) as draft:
@@ -142,13 +142,6 @@ def write_photo(path: str | Path, photo: Photo) -> None:
             _write_tiff(draft, pixels, profile)
         else:
             draft.write_bytes(_encode(path, suffix, pixels, profile, photo.exif))
-
-
-def _quantize(image: Tensor, bits: int) -> np.ndarray:
-    pixels = np.empty((*size_of(image), image.shape[1]), np.uint16 if bits == 16 else np.uint8)
-    for rows in bands(size_of(image), image.device):
-        pixels[rows] = image[0, :, rows].movedim(0, -1).float().clamp(0, 1).mul_(2**bits - 1).round_().cpu().numpy()
-    return pixels
 
 
 def _write_tiff(path: Path, pixels: np.ndarray, profile: bytes) -> None:

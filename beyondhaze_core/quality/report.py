@@ -1,0 +1,82 @@
+"""Scores as tables: aligned text for a node or a terminal, Markdown for a paper, CSV for a spreadsheet."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from statistics import fmean
+
+from .base import Metric
+
+Cell = str | float
+Table = Sequence[Sequence[Cell]]
+
+
+def mean_of_defined(scores: Sequence[float]) -> float:
+    defined = [score for score in scores if not math.isnan(score)]
+    return fmean(defined) if defined else math.nan
+
+
+def score_table(metric: Metric, names: Sequence[str], scores: Sequence[float], before: Sequence[float] = ()) -> Table:
+    """A header, a row for each picture, and the mean. With ``before``, each row says which way its score moved."""
+    rows = list(zip(names, *([before] if before else []), scores, strict=True))
+    if len(rows) > 1:
+        # Before and after are averaged over the same pictures.
+        complete = [values for _, *values in rows if not any(map(math.isnan, values))]
+        label = "mean" if len(complete) == len(rows) else f"mean of {len(complete)}"
+        rows += [(label, *map(fmean, zip(*complete, strict=True)))] if complete else []
+    if not before:
+        return [("image", "score"), *rows]
+    return [("image", "before", "after", "change"), *((*row, _change(metric, row[1], row[2])) for row in rows)]
+
+
+def _change(metric: Metric, before: float, after: float) -> str:
+    if math.isnan(before) or math.isnan(after):
+        return "undefined"
+    if _shown(before) == _shown(after):
+        return "same"
+    verdict = "better" if (after < before) == metric.lower_is_better else "worse"
+    return f"{after - before:+.{_decimals(after)}f} {verdict}" if math.isfinite(after - before) else verdict
+
+
+def _decimals(score: float) -> int:
+    return 2 if abs(score) >= 2 else 4
+
+
+def _shown(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return " ".join(cell.splitlines())
+    if math.isnan(cell):
+        return "undefined"
+    return "identical" if math.isinf(cell) else f"{cell:.{_decimals(cell)}f}"
+
+
+def as_text(metric: Metric, table: Table) -> str:
+    rows = [[_shown(cell) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if any("undefined" in row[1:] for row in rows):
+        lines.append("undefined: the picture is blank or too small")
+    return "\n".join([f"{metric.name} ({metric.direction})", *lines])
+
+
+def as_markdown(table: Table) -> str:
+    def escaped(cell: Cell) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", _shown(cell))
+
+    header, *rows = ("| " + " | ".join(map(escaped, row)) + " |" for row in table)
+    return "\n".join([header, "|" + "---|" * len(table[0]), *rows])
+
+
+def as_csv(table: Table) -> str:
+    """Numbers in full, and an empty cell where undefined. Text that a spreadsheet would run gets an apostrophe."""
+
+    def safe(cell: Cell) -> Cell:
+        if isinstance(cell, str):
+            return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        return "" if math.isnan(cell) else f"{cell:.6g}"
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([map(safe, row) for row in table])
+    return text.getvalue()
