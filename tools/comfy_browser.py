@@ -1,0 +1,49 @@
+"""ComfyUI's own page in a headless Chromium."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Page, sync_playwright
+
+from comfy_host import GraphError, Host
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome", "chrome"))), None)
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-gpu"]
+_WATCH = """() => {
+    window.outcome = null;
+    for (const type of ["execution_success", "execution_error", "execution_interrupted"])
+        app.api.addEventListener(type, event => { window.outcome = {type, ...event.detail}; });
+}"""
+
+
+@contextmanager
+def open_page(host: Host) -> Iterator[Page]:
+    if CHROMIUM is None:
+        raise FileNotFoundError("Install Chromium or Chrome, and put it on the PATH")
+    host.post("/api/settings", {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False})
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET)
+        page = browser.new_page(viewport={"width": 1920, "height": 1080})
+        page.set_default_timeout(120_000)
+        page.route(lambda url: not url.startswith(host.url), lambda route: route.abort())
+        page.goto(host.url)
+        page.wait_for_function("window.LiteGraph?.registered_node_types.BeyondHazeScore && window.app?.graph")
+        page.get_by_test_id("queue-button").wait_for()
+        yield page
+        browser.close()
+
+
+def open_workflow(page: Page, path: Path) -> None:
+    """As a user does by dropping the file on the page."""
+    page.set_input_files("#comfy-file-input", path)
+    page.wait_for_function("name => app.graph.extra.beyondhaze === name", arg=path.stem)
+
+
+def press_run(page: Page) -> None:
+    page.evaluate(_WATCH)
+    page.get_by_test_id("queue-button").click()
+    outcome = page.wait_for_function("window.outcome").json_value()
+    if outcome["type"] != "execution_success":
+        raise GraphError(outcome.get("exception_message", outcome["type"]))

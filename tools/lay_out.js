@@ -1,0 +1,65 @@
+// Runs in ComfyUI's page. Builds a declared graph in tidy columns and returns it in the format that ComfyUI saves.
+({ name, nodes, note }) => {
+  const [GAP, TITLE, WIDTH, PICTURE] = [50, 30, 330, [420, 320]];
+  const graph = app.graph;
+  graph.clear();
+
+  const made = new Map();
+  for (const { id, type, title, inputs } of nodes) {
+    const node = LiteGraph.createNode(type);
+    if (!node) throw new Error(`There is no node ${type}`);
+    graph.add(node);
+    if (title) node.title = title;
+    node.column = 0;
+    for (const widget of node.widgets ?? []) if (widget.name === "control_after_generate") widget.value = "fixed";
+    for (const [input, value] of Object.entries(inputs)) {
+      const source = made.get(value?.node);
+      const widget = node.widgets?.find((widget) => widget.name === input);
+      if (source?.connect(value.slot, node, input)) node.column = Math.max(node.column, source.column + 1);
+      else if (widget && !source) widget.value = value;
+      else throw new Error(`${type} cannot take that as its ${input}`);
+    }
+    const shown = { LoadImage: [WIDTH, 360], PreviewImage: PICTURE, SaveImage: PICTURE, MaskPreview: PICTURE };
+    node.setSize(shown[type] ?? [WIDTH, node.computeSize()[1]]);
+    made.set(id, node);
+  }
+
+  // Pictures stand side by side on the right, two to a row, above the nodes that show text.
+  const all = [...made.values()];
+  const isPicture = (node) => node.size[0] === PICTURE[0];
+  const ends = [...all.filter(isPicture), ...all.filter((node) => node.type === "BeyondHazeScore")];
+  const steps = all.filter((node) => !ends.includes(node));
+  const last = Math.max(...steps.map((node) => node.column));
+  const bottoms = Array(last + 1).fill(0);
+  for (const node of steps) {
+    node.pos = [node.column * (WIDTH + GAP), bottoms[node.column]];
+    bottoms[node.column] += node.size[1] + TITLE + GAP / 2;
+  }
+  let top = 0;
+  for (let first = 0; first < ends.length; first += 2) {
+    const row = ends.slice(first, first + 2);
+    row.forEach((node, index) => {
+      node.pos = [(last + 1) * (WIDTH + GAP) + index * (PICTURE[0] + GAP / 2), top];
+      node.setSize([PICTURE[0], node.size[1]]);
+    });
+    top += Math.max(...row.map((node) => node.size[1])) + TITLE + GAP / 2;
+  }
+
+  if (note) {
+    const node = LiteGraph.createNode("MarkdownNote");
+    graph.add(node);
+    node.title = "How to use this";
+    node.widgets[0].value = note;
+    node.pos = [0, bottoms[0]];
+    const lines = note.split("\n").reduce((sum, line) => sum + Math.ceil((line.length + 1) / 48), 0);
+    node.setSize([WIDTH, 40 + 17 * lines]);
+  }
+
+  // The first view holds the whole graph, clear of the toolbars, in a window of 1920x1080.
+  const reach = (axis) => Math.max(...graph.nodes.map((node) => node.pos[axis] + node.size[axis]));
+  const scale = Math.floor(100 * Math.min(1, 1780 / reach(0), 860 / reach(1))) / 100;
+  const saved = graph.serialize();
+  delete saved.id;
+  saved.extra = { beyondhaze: name, ds: { scale, offset: [Math.round(90 / scale), Math.round(150 / scale)] } };
+  return saved;
+}

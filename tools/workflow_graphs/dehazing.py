@@ -1,0 +1,57 @@
+"""The workflows for Dehaze, Generative Map, Degrade and Score. None needs a download."""
+
+from comfy_graph import Workflow
+
+SAMPLE_NOTE = "The sample's fog is synthetic. Load your own photo and press **Run**."
+
+
+def dehaze_and_compare() -> Workflow:
+    graph = Workflow(
+        note=f"{SAMPLE_NOTE}\n\n**generative_level** 0 keeps to what the camera recorded; 1 fills in what the fog hid."
+        "\n\nLower **glow** to keep the halos around lamps."
+    )
+    photo = graph.add("LoadImage", "Foggy photo", image="beyondhaze_night_fog.jpg")
+    dehazed = graph.add("BeyondHazeDehaze", image=photo[0])
+    graph.add("PreviewImage", "Before", images=photo[0])
+    graph.add("SaveImage", "After", images=dehazed[0], filename_prefix="BeyondHaze")
+    graph.add("MaskPreview", "Lost signal", mask=dehazed[1])
+    graph.add("BeyondHazeScore", image=dehazed[0], before=photo[0], metric="haze")
+    graph.thumbnail = [photo[0], dehazed[0]]
+    return graph
+
+
+def generative_levels() -> Workflow:
+    graph = Workflow(
+        note=f"{SAMPLE_NOTE}\n\n**Low** invents nothing. **High** lets the generator clean and fill in."
+        "\n\nThe map is blue where High shows what was recorded, and red where it was made up."
+    )
+    photo = graph.add("LoadImage", "Foggy photo", image="beyondhaze_night_fog.jpg")
+    low = graph.add("BeyondHazeDehaze", "Dehaze, low", image=photo[0], generative_level=0)
+    high = graph.add("BeyondHazeDehaze", "Dehaze, high", image=photo[0], generative_level=1)
+    level_map = graph.add("BeyondHazeGenerativeMap", result=high[2])
+    graph.thumbnail = [photo[0], low[0], high[0], level_map[1]]
+    for title, picture in zip(("Input", "Low", "High", "Map"), graph.thumbnail, strict=True):
+        graph.add("PreviewImage", title, images=picture)
+    return graph
+
+
+def degrade_and_score() -> Workflow:
+    graph = Workflow(
+        note="Degrade makes the hazy half of a training pair, and Score measures how far it is from the clear half."
+        "\n\nAt the paper's **severity** of 0.98 the scene is all but gone. Try 0.6 for a milder pair."
+    )
+    photo = graph.add("LoadImage", "Clear photo", image="beyondhaze_night.jpg")
+    pair = graph.add("BeyondHazeDegrade", image=photo[0])
+    graph.add("PreviewImage", "Degraded", images=pair[0])
+    graph.add("PreviewImage", "Light map", images=pair[1])
+    for metric in ("psnr", "ssim", "haze"):
+        graph.add("BeyondHazeScore", f"Score: {metric}", image=pair[0], reference=photo[0], metric=metric)
+    graph.thumbnail = [photo[0], pair[0]]
+    return graph
+
+
+WORKFLOWS = {
+    "dehaze-and-compare": dehaze_and_compare,
+    "generative-levels": generative_levels,
+    "degrade-and-score": degrade_and_score,
+}
