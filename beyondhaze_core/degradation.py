@@ -1,5 +1,6 @@
 """Severe degradation: BeyondHaze Eq. 4 and 5, with the settings of appendix C.2.2."""
 
+import zlib
 from dataclasses import dataclass
 
 import torch
@@ -43,8 +44,9 @@ def degrade(
     """Bury ``image`` ``[B, C, H, W]`` under light and noise, to make a training pair.
 
     ``severity`` None is the paper's random draw, which averages about 0.98. A value from 0 (the input) to 0.995
-    is hit, unless the image or the light map is black. Image ``i`` of a batch uses ``seed + i``. ``light_map``
-    ``[B or 1, C, h, w]`` replaces the built-in ones; it is resized, and glows are added to it as in the paper.
+    is hit, unless the image or the light map is black. The draw depends on ``seed`` and on the photo, so photos
+    differ from each other, and each comes out the same alone as in a batch. ``light_map`` ``[B or 1, C, h, w]``
+    replaces the built-in ones; it is resized, and glows are added to it as in the paper.
     """
     check_image(image)
     if severity is not None:
@@ -60,7 +62,7 @@ def degrade(
     )
     grid = fit_long_side(size, _GRID)
     for index in range(count):
-        rng = torch.Generator().manual_seed((seed + index) % 2**64)
+        rng = _rng_for(colors(image)[index], seed)
         weight = _weight_map(grid, rng).to(device)
         glows = _glows(grid, rng).to(device)
         if light_map is None:
@@ -90,6 +92,12 @@ def degrade(
 def severity_of(clear: Tensor, weight: Tensor, degraded: Tensor) -> Tensor:
     """Eq. 5, per image. A value that is 0 before and after counts as fully kept."""
     return ((degraded - weight * clear).clamp_min_(0) / degraded.clamp_min(1e-12)).mean((1, 2, 3))
+
+
+def _rng_for(photo: Tensor, seed: int) -> torch.Generator:
+    sample = photo[:, :: max(1, photo.shape[1] // 16), :: max(1, photo.shape[2] // 16)]
+    fingerprint = (sample.float() * 255).round().to("cpu", torch.int16).numpy().tobytes()
+    return torch.Generator().manual_seed(zlib.crc32(fingerprint + str(seed).encode()))
 
 
 def _blend(clear: Tensor, weight: Tensor, light: Tensor, noise: Tensor) -> Tensor:

@@ -42,11 +42,13 @@ def raise_all(faults: Sequence[str]) -> None:
 class Photos:
     """Scenes, each one photo or several aligned ones stacked along the channels: ``[C, H, W]``, float16."""
 
-    def __init__(self, scenes: Sequence[Tensor]) -> None:
-        self.scenes = [scene.to(training_device(), torch.float16) for scene in scenes]
+    def __init__(self, scenes: Sequence[Tensor], device: torch.device | None = None) -> None:
+        self.scenes = [scene.to(device or training_device(), torch.float16) for scene in scenes]
 
     @classmethod
-    def read(cls, groups: Sequence[Sequence[Path]], long_side: int = LONG_SIDE) -> "Photos":
+    def read(
+        cls, groups: Sequence[Sequence[Path]], long_side: int = LONG_SIDE, device: torch.device | None = None
+    ) -> "Photos":
         """One scene from each group of aligned files. Names every unreadable or mismatched file."""
         scenes, faults = [], []
         for group in groups:
@@ -64,7 +66,7 @@ class Photos:
                 continue
             scenes.append(torch.cat([resize(x, fit_long_side(size_of(x), long_side))[0] for x in layers]).half())
         raise_all(faults)
-        return cls(scenes)
+        return cls(scenes, device)
 
     @classmethod
     def from_folders(cls, folders: Sequence[Path], long_side: int = LONG_SIDE) -> "Photos":

@@ -43,6 +43,8 @@ class Tile:
     corner: Size
     """Top and left, within ``frame``."""
     frame: Size
+    drift: Size = (0, 0)
+    """How far a video's picture has moved, down and right. The noise moves with it."""
 
     def noise(self, channels: int, stride: int = 1) -> Tensor:
         """This tile's part of the frame's Gaussian noise, ``[1, channels, h / stride, w / stride]`` on the CPU.
@@ -51,6 +53,7 @@ class Tile:
         """
         rng = torch.Generator().manual_seed(self.seed)
         noise = torch.randn(1, channels, self.frame[0] // stride, self.frame[1] // stride, generator=rng)
+        noise = noise.roll((self.drift[0] // stride, self.drift[1] // stride), (2, 3))
         top, left = self.corner[0] // stride, self.corner[1] // stride
         return noise[..., top : top + self.hazy.shape[2] // stride, left : left + self.hazy.shape[3] // stride]
 

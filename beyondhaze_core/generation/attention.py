@@ -1,0 +1,54 @@
+"""BeyondHaze Eq. 8 to 10: how much the high branch attends to itself rather than to the low branch."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..resample import Size
+from .base import AttentionTap
+
+
+def generative_score(high_queries: Tensor, high_keys: Tensor, low_keys: Tensor) -> Tensor:
+    """One layer's ``s_gen`` ``[tokens]``, averaged over heads, from tensors ``[heads, tokens, d]``.
+
+    ``s_res`` is one minus it. Fused attention over both key sets, with value 1 for high keys and 0 for low ones,
+    sums the probabilities of Eq. 9 without ever holding the matrix of Eq. 8.
+    """
+    keys = torch.cat([high_keys, low_keys], dim=1).float()[None]
+    # The fused kernels need values as wide as the keys.
+    values = torch.zeros_like(keys)
+    values[:, :, : high_keys.shape[1], 0] = 1
+    return F.scaled_dot_product_attention(high_queries.float()[None], keys, values)[0, :, :, 0].mean(0)
+
+
+@contextmanager
+def tapping(unet: nn.Module, tap: AttentionTap | None, grid: Size) -> Iterator[None]:
+    """Send the queries and keys of a diffusers UNet's self-attention layers to ``tap``.
+
+    ``grid`` is that of the finest layers; each coarser level halves it, rounding up.
+    """
+    with ExitStack() as hooks:
+        for name, layer in unet.named_modules():
+            if tap is not None and name.endswith(".attn1"):
+                _watch(layer, tap, grid, hooks)
+        yield
+
+
+def _watch(layer: Any, tap: AttentionTap, finest: Size, hooks: ExitStack) -> None:
+    queries: list[Tensor] = []
+
+    def by_head(tokens: Tensor) -> Tensor:
+        return tokens[0].unflatten(1, (layer.heads, -1)).transpose(0, 1)
+
+    def on_keys(_: nn.Module, __: Any, keys: Tensor) -> None:
+        grid = finest
+        while grid[0] * grid[1] > keys.shape[1]:
+            grid = (-(-grid[0] // 2), -(-grid[1] // 2))
+        tap(by_head(queries.pop()), by_head(keys), grid)
+
+    hooks.enter_context(layer.to_q.register_forward_hook(lambda _, __, output: queries.append(output)))
+    hooks.enter_context(layer.to_k.register_forward_hook(on_keys))

@@ -1,0 +1,78 @@
+"""The high and low branches of one photo, and what the map needs to remember of the high one."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ..images import check_output, size_of
+from ..progress import Progress, portion
+from ..resample import Size, resize
+from .attention import generative_score
+from .base import Generator, Tile
+from .tiling import Canvas
+
+# Queries and keys are kept up to this size, so that the map runs only the low branch. Beyond it, it reruns both.
+_MEMORY_BYTES = 256 * 2**20
+
+Layers = list[tuple[Tensor, Tensor]]
+
+
+@dataclass
+class Branches:
+    """Runs a generator for the frames of one job."""
+
+    generator: Generator
+    level: float
+    _kept: dict[tuple[int, Size, Size], Layers] = field(default_factory=dict)
+    _kept_bytes: int = 0
+
+    def change(self, canvas: Canvas, level: float, progress: Progress, frame: int | None = None) -> Tensor | None:
+        """What ``level`` adds to the faithful result, at the working size. Given ``frame``, keep its attention."""
+        share = self.generator.share(level, canvas.crop(canvas.whole.lost))
+        if share is None:
+            return None
+
+        def run(tile: Tile, report: Progress) -> Tensor:
+            if frame is None or level == 0 or self._kept_bytes > _MEMORY_BYTES:
+                picture = self.generator.generate(tile, level, report)
+            else:
+                picture, layers = self._high(tile, report)
+                self._kept_bytes += sum(queries.nbytes + keys.nbytes for queries, keys in layers)
+                if self._kept_bytes <= _MEMORY_BYTES:
+                    self._kept[frame, tile.corner, size_of(tile.hazy)] = layers
+            check_output(picture, "The generator")
+            return picture.to(tile.faithful).clamp(0, 1) - tile.faithful
+
+        return canvas.map_tiles(run, progress) * share
+
+    def attention(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor:
+        """``s_gen`` of Eq. 9 at the working size, averaged over heads, layers and the tapped steps."""
+
+        def run(tile: Tile, report: Progress) -> Tensor:
+            high = self._kept.get((frame, tile.corner, size_of(tile.hazy)))
+            if high is None:
+                high, report = self._high(tile, portion(report, 0, 0.5))[1], portion(report, 0.5, 1)
+            scores: dict[Size, Tensor] = {}
+            remaining = iter(high)
+
+            def compare(_: Tensor, low_keys: Tensor, grid: Size) -> None:
+                queries, keys = (x.to(low_keys.device) for x in next(remaining))
+                scores[grid] = scores.get(grid, 0) + generative_score(queries, keys, low_keys).view(1, 1, *grid)
+
+            self.generator.generate(tile, 0.0, report, compare)
+            if not scores:
+                raise ValueError("This generator exposes no self-attention. Use the map's difference method.")
+            score = torch.stack([resize(total, size_of(tile.hazy)) for total in scores.values()]).sum(0) / len(high)
+            check_output(score, "The generator's attention")
+            return score
+
+        return canvas.map_tiles(run, progress)
+
+    def _high(self, tile: Tile, progress: Progress) -> tuple[Tensor, Layers]:
+        layers: Layers = []
+
+        def keep(queries: Tensor, keys: Tensor, _: Size) -> None:
+            layers.append((queries.to("cpu", copy=True), keys.to("cpu", copy=True)))
+
+        return self.generator.generate(tile, self.level, progress, keep), layers

@@ -1,0 +1,60 @@
+"""The prior's losses."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from beyondhaze_core.color import luminance, smoothstep
+from beyondhaze_core.resample import blur
+
+
+def _detail(image: Tensor) -> Tensor:
+    """Absolute differences between neighbouring pixels, ``[B, 1, H - 1, W - 1]``."""
+    corner = image[..., :-1, :-1]
+    return ((image[..., 1:, :-1] - corner).abs() + (image[..., :-1, 1:] - corner).abs()).mean(1, keepdim=True)
+
+
+def _dark_channel(image: Tensor) -> Tensor:
+    return -F.max_pool2d(-image.amin(1, keepdim=True), 8)
+
+
+def paired_loss(result: Tensor, clear: Tensor) -> Tensor:
+    """Per image: error in level, which sets PSNR, and in local structure, which stops it from playing safe."""
+    error = result - clear
+    means = [F.avg_pool2d(x, 4) for x in (result, clear, error)]
+    variances = [F.avg_pool2d(x * x, 4) - mean**2 for x, mean in zip((result, clear, error), means, strict=True)]
+    structure = variances[2] / (variances[0] + variances[1] + 9e-4)
+    level = means[2] ** 2 / (means[0] ** 2 + means[1] ** 2 + 1e-3)
+    per_pixel = 0.5 * error.abs().mean((1, 2, 3)) + 0.5 * (error.square().mean((1, 2, 3)) + 1e-6).sqrt()
+    return per_pixel + (0.2 * structure + 0.08 * level).mean((1, 2, 3))
+
+
+def roughness(hazy: Tensor, result: Tensor, settings: Tensor) -> Tensor:
+    """Bends that the result has where the photo is smooth (halos and blotches), and bends in the gain."""
+    before, after = F.avg_pool2d(hazy, 4), F.avg_pool2d(result, 4)
+    smooth = (-F.max_pool2d(F.pad(_detail(hazy), (0, 1, 0, 1)), 4) / 0.03).exp()
+    added = ((after - blur(after, 2)).abs() - 2 * (before - blur(before, 2)).abs()).relu()
+    gain = settings[:, 3:6].log()
+    return 1.5 * (smooth * added).mean() + 0.05 * (gain - blur(gain, 4)).abs().mean()
+
+
+def unpaired_losses(hazy: Tensor, result: Tensor) -> dict[str, Tensor]:
+    """What is known of a real hazy photo's clear version: less veil, more contrast, the same light, live shadows.
+
+    Synthetic haze alone leaves some real photos nearly untouched. Each term stops pulling once it is met.
+    """
+    dark_before, dark_after = (_dark_channel(x).mean((1, 2, 3)) for x in (hazy, result))
+    detail_before, detail_after = (F.avg_pool2d(_detail(x), 30) + 0.002 for x in (hazy, result))
+    contrast = detail_after.mean((1, 2, 3)) / detail_before.mean((1, 2, 3))
+    tone_before, tone_after = luminance(hazy), luminance(result)
+    color_before, color_after = (F.avg_pool2d(x, 8) + 0.02 for x in (hazy, result))
+    hue_before, hue_after = (x / x.sum(1, keepdim=True) for x in (color_before, color_after))
+    lamp = smoothstep(hazy.amax(1, keepdim=True), 0.85, 1.0)
+    floor = torch.minimum(0.7 * tone_before, 0.03 + 0.2 * tone_before)
+    return {
+        "veil": 0.03 * (dark_after / (dark_before + 0.01) - 0.28).relu().mean(),
+        "contrast": 0.02 * (1.8 - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
+        "hue": 0.15 * ((hue_after - hue_before).abs() - 0.03).relu().mean(),
+        "shadows": 1.0 * (floor - tone_after).relu().mean(),
+        "lamps": 0.5 * (lamp * ((result - hazy).abs() - 0.05).relu()).mean(),
+    }

@@ -1,0 +1,157 @@
+"""Random night and day haze over clear photos, with the targets that the prior should reach."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from beyondhaze_core.color import luminance, smoothstep, to_linear, to_srgb
+from beyondhaze_core.haze import glow, lamp_light, scatter
+from beyondhaze_core.images import size_of
+from beyondhaze_core.resample import blur, resize
+from draws import blob, chance, coordinates, field, log_uniform, uniform
+
+# Linear colours of street lighting: sodium, tungsten, white, LED, mercury, dusk and a red signal.
+_LAMP_COLORS = torch.tensor(
+    [[1, 0.3, 0.04], [1, 0.45, 0.1], [1, 0.62, 0.25], [1, 0.8, 0.5], [1, 0.92, 0.8], [1, 1, 1], [0.75, 0.88, 1],
+     [0.6, 1, 0.7], [0.35, 0.8, 1], [0.45, 0.55, 1], [1, 0.1, 0.08]]
+)  # fmt: skip
+_LAMPS = 6
+_SMALL = (64, 64)
+
+
+class Pairs(NamedTuple):
+    hazy: Tensor
+    clear: Tensor
+    glowing: Tensor
+    """The target when the veil goes but the glow stays."""
+    lost: Tensor
+
+
+def lamp_color(like: Tensor) -> Tensor:
+    color = _LAMP_COLORS[torch.randint(len(_LAMP_COLORS), (len(like),))].to(like.device)[..., None, None]
+    color = color * log_uniform(like, 0.88, 1.13, 3)
+    return color / color.amax(1, keepdim=True)
+
+
+def relight(clear: Tensor, color: Tensor, amount: Tensor) -> Tensor:
+    """``clear`` as if partly lit by ``color``, with its lamps still white."""
+    linear = to_linear(clear)
+    tint = color / luminance(color) ** 0.7
+    lit = torch.lerp(linear, torch.lerp(linear, luminance(linear), 0.6) * tint, amount)
+    return to_srgb(torch.lerp(lit, linear, smoothstep(linear.amin(1, keepdim=True), 0.5, 1.0)))
+
+
+def day_for_night(day: Tensor) -> Tensor:
+    """Pools of light and a dark sky over a day photo. Clear night photos are nearly all of cities; these add trees."""
+    rows, _ = coordinates(day)
+    light = log_uniform(day, 0.12, 0.5) * (0.8 * field(day, 3) + 1.5 * (rows - 0.6)).exp().clamp_max(2)
+    sky = smoothstep(day[:, 2:], 0.45, 0.7) * smoothstep(1 - rows, 0.3, 0.6)
+    return to_srgb(to_linear(day) ** 1.2 * light * (1 - 0.93 * sky))
+
+
+def lost_signal(hazy: Tensor, clear: Tensor, transmission: Tensor) -> Tensor:
+    """0 where a third or more of the scene's contrast reached the file, rising to 1 where a thirtieth did."""
+    hazy_level, clear_level = (resize(luminance(to_linear(x)), _SMALL) + 0.05 for x in (hazy, clear))
+    blown = smoothstep(hazy.amin(1, keepdim=True), 0.9, 1.0) * (1 - smoothstep(luminance(clear), 0.7, 0.95))
+    surviving = resize(transmission * (1 - blown), _SMALL) * (clear_level / hazy_level) ** 0.58
+    return smoothstep(-surviving.clamp_min(1e-4).log(), 1.1, 3.4)
+
+
+def night_haze(clear: Tensor, silhouettes: Tensor, real_haze: Tensor) -> Pairs:
+    """``silhouettes`` are day photos whose dark parts become foreground; ``real_haze`` lends its airlight."""
+    color = lamp_color(clear)
+    clear = relight(_restore_black(clear), color, uniform(clear, 0.3, 1) * chance(clear, 0.6))
+    scene = to_linear(clear) * log_uniform(clear, 0.9, 1.8)
+    small = resize(to_linear(clear), _SMALL)
+    cores, planted_glow = _planted_lamps(clear, color)
+
+    spill = blur(small, 20)
+    ambient = torch.lerp(color, spill / spill.amax(1, keepdim=True).clamp_min(1e-4), uniform(clear, 0, 0.7))
+    ambient = torch.lerp(ambient, luminance(ambient), uniform(clear, 0, 1) ** 2) * log_uniform(clear, 0.015, 0.45)
+    ambient = ambient * (uniform(clear, 0, 0.5) * field(small, 2) + 0.08 * field(small, 2, 3)).exp()
+    borrowed = blur(-torch.max_pool2d(-resize(to_linear(real_haze), _SMALL), 5, 1, 2), 4) * log_uniform(clear, 0.6, 2)
+    ambient = resize(torch.lerp(ambient, borrowed, chance(clear, 0.35)), size_of(clear)).clamp_max(0.7)
+
+    half = resize(to_linear(clear), (128, 128))
+    lamps = lamp_light(half)
+    own_glow = glow(lamps + 0.7 * half, uniform(clear, -0.6, 0.7)) * log_uniform(clear, 0.1, 1.2)
+    own_glow = own_glow / (1 + own_glow.mean((1, 2, 3), keepdim=True) / 0.12)
+    lamp_glow = resize(own_glow, size_of(clear)) + planted_glow
+
+    # One picture in eight has clear air, and only the glare of its lamps.
+    transmission = _transmission(clear, uniform(clear, 0.2, 1.9) * chance(clear, 0.875))
+    near = _foreground(silhouettes)
+    scene = torch.lerp(scene, to_linear(silhouettes) * color * log_uniform(clear, 0.1, 0.7), near) + cores
+    transmission = torch.lerp(transmission, transmission**0.3, near)
+    lamp_glow = lamp_glow * (1 - uniform(clear, 0.4, 0.9) * near)
+
+    unclipped = scene + 4 * smoothstep(scene, 0.75, 1.0) * smoothstep(luminance(scene), 0.5, 1.0) * (1 - near)
+    hazy = scatter(unclipped, transmission, ambient) + lamp_glow
+    # The brightest glow hid all that was behind it. Keeping it gives a lamp a natural falloff in its own colour.
+    bright = (lamp_glow + ambient * (1 - transmission)).amax(1, keepdim=True).clamp_max(1)
+    target = scene + lamp_glow * bright**1.2
+    return _finish(hazy, target, scene + lamp_glow, transmission, ambient * log_uniform(clear, 0.8, 2.5))
+
+
+def day_haze(clear: Tensor) -> Pairs:
+    scene = to_linear(_restore_black(clear)) * log_uniform(clear, 0.65, 1.1)
+    tint = (uniform(clear, -0.16, 0.2) * torch.tensor([-1.0, 0, 1.2], device=clear.device).view(3, 1, 1)).exp()
+    airlight = log_uniform(clear, 0.2, 0.85) * tint * log_uniform(clear, 0.97, 1.03, 3)
+    airlight = (airlight * (uniform(clear, 0, 0.15) * field(clear, 2)).exp()).clamp_max(0.97)
+    transmission = _transmission(clear, log_uniform(clear, 0.12, 1.6))
+    rows, _ = coordinates(clear)
+    # Skies are endlessly deep: under fog they take its colour, and should come back as they are, not darkened.
+    flat = 1 - smoothstep(blur((clear - blur(clear, 1.5)).abs().mean(1, keepdim=True), 2), 0.004, 0.02)
+    sky_colored = smoothstep(clear[:, 2:], 0.4, 0.55) * smoothstep(clear[:, 2:] - clear[:, :1], -0.06, -0.01)
+    sky = sky_colored * torch.max_pool2d(flat * sky_colored, 17, 1, 8) * smoothstep(1 - rows, 0.3, 0.55)
+    scene = torch.lerp(scene, (airlight * 1.05).clamp_max(1), sky * chance(clear, 0.8))
+    hazy = scatter(scene, transmission, airlight) * log_uniform(clear, 0.8, 1.1)
+    target = scatter(scene, 1 - 0.7 * (1 - smoothstep(transmission, 0.02, 0.25)) ** 2, airlight)
+    return _finish(hazy, target, target, transmission, airlight)
+
+
+def _restore_black(clear: Tensor) -> Tensor:
+    black = 0.8 * resize(clear, (128, 128)).amin((1, 2, 3), keepdim=True)
+    return ((clear - black) / (1 - black)).clamp(0, 1)
+
+
+def _transmission(like: Tensor, depth: Tensor) -> Tensor:
+    """Mean optical ``depth``, spread unevenly and mostly thicker towards the top."""
+    rows, _ = coordinates(like)
+    slope = uniform(like, -0.4, 2.2) * chance(like, 0.7) * (0.5 - rows.clamp_min(0.25))
+    uneven = uniform(like, 0, 0.35) * field(like, 2) + uniform(like, 0, 0.15) * field(like, 6)
+    return (-depth * (slope + uneven).exp()).exp()
+
+
+def _foreground(day: Tensor) -> Tensor:
+    tone = blur(luminance(day), 0.6) + 0.08 * field(day, 3)
+    threshold = tone.mean((2, 3), keepdim=True) - uniform(day, 0.2, 1.0) * tone.std((2, 3), keepdim=True)
+    return (1 - smoothstep(tone, threshold - 0.03, threshold + 0.03)) * chance(day, 0.25)
+
+
+def _planted_lamps(like: Tensor, color: Tensor) -> tuple[Tensor, Tensor]:
+    """Extra lamps: their cores, which belong to the clear scene, and their glows, some wide enough to blow out."""
+    rows, columns = coordinates(like)
+    down = rows - uniform(like, -0.05, 0.7, _LAMPS)
+    across = (columns - uniform(like, -0.05, 1.05, _LAMPS)) * log_uniform(like, 0.7, 1.5)
+    squared = down**2 + across**2
+    lit = (uniform(like, 0, 1, _LAMPS) < uniform(like, -0.3, 0.8)).float()
+    width = log_uniform(like, 0.012, 0.09) * log_uniform(like, 0.5, 1.6, _LAMPS)
+    cores = lit * 4 / (1 + squared / (0.1 * width + 0.002) ** 2) ** 2
+    halo = lit * log_uniform(like, 0.25, 2.2, _LAMPS) / (1 + squared / width**2) ** uniform(like, 0.8, 1.5)
+    downward = torch.sigmoid(8 * (down / (squared + 1e-5).sqrt() - uniform(like, 0, 0.7)))
+    halo = halo * torch.lerp(torch.ones_like(halo), 0.25 + 1.3 * downward, chance(like, 0.25))
+    hue = torch.lerp(color, lamp_color(like), chance(like, 0.25))
+    return cores.sum(1, keepdim=True) * (0.35 + 0.65 * hue), halo.sum(1, keepdim=True) * (0.06 + 0.94 * hue)
+
+
+def _finish(hazy: Tensor, target: Tensor, glowing: Tensor, transmission: Tensor, airlight: Tensor) -> Pairs:
+    """Add a bank of opaque fog to some pictures, encode them, and pull down blacks as cameras and editors do."""
+    through = 1 - blob(hazy) * chance(hazy, 0.12) * uniform(hazy, 0.93, 1.03).clamp_max(1)
+    bank = torch.lerp(airlight, uniform(hazy, 0.1, 0.7), chance(hazy, 0.4))
+    hazy, clear = to_srgb(scatter(hazy, through, bank)), to_srgb(target)
+    lost = lost_signal(hazy, clear, transmission * through)
+    black = resize(hazy, (128, 128)).amin((1, 2, 3), keepdim=True) * uniform(hazy, 0, 1.1) * chance(hazy, 0.45)
+    hazy = ((hazy - black.clamp_max(0.3)) / (1 - black.clamp_max(0.3))).clamp(0, 1)
+    return Pairs(hazy, clear, to_srgb(glowing), lost)
