@@ -1,0 +1,88 @@
+"""The node that makes a generator of the artist's own checkpoint."""
+
+from typing import Any
+
+import comfy.samplers
+import folder_paths
+from comfy_api.latest import io
+
+from ..beyondhaze_core.generation.latent import STEPS
+from .checkpoint.assembly import NEGATIVE, make_generator
+from .checkpoint.sampler import SAMPLERS
+from .folders import find_model
+from .sockets import CATEGORY, ModelSocket, slider
+
+NO_LORA = "none"
+
+
+class CheckpointGenerator(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="BeyondHazeCheckpointGenerator",
+            display_name="BeyondHaze Checkpoint Generator",
+            category=CATEGORY,
+            description="Lets Dehaze fill in what the fog hid with your own SD 1.5, SD 2, SDXL or Flux checkpoint.",
+            inputs=[
+                io.Model.Input(
+                    "model", tooltip="SD 1.5, SD 2, SDXL or Flux.1, plain or inpainting. It is not changed."
+                ),
+                io.Clip.Input("clip", tooltip="The model's own text encoder."),
+                io.Vae.Input("vae", tooltip="The model's own VAE."),
+                io.Combo.Input(
+                    "lora",
+                    [NO_LORA, *folder_paths.get_filename_list("loras")],
+                    default=NO_LORA,
+                    tooltip="none repaints only where the scene was lost. A LoRA from BeyondHaze's train_lora.py "
+                    "dehazes the whole photo, as in the paper. Other LoRAs go on the model, through Load LoRA.",
+                ),
+                io.String.Input(
+                    "prompt",
+                    default="",
+                    multiline=True,
+                    placeholder="What is behind the fog (optional)",
+                    tooltip="What is behind the fog, such as: a stone bridge and a church tower at night.",
+                ),
+                io.String.Input(
+                    "negative", default=NEGATIVE, tooltip="What to keep out. It has no effect at a cfg of 1."
+                ),
+                io.Int.Input(
+                    "steps",
+                    default=STEPS,
+                    min=1,
+                    max=200,
+                    tooltip="Steps for a full denoise. With no LoRA, a lower generative level runs fewer of them.",
+                ),
+                slider(
+                    "cfg",
+                    0.0,
+                    "How strongly to follow the prompt. 0 chooses for you: 1 for Flux or a BeyondHaze LoRA, else 4.",
+                    high=30.0,
+                    step=0.1,
+                ),
+                io.Combo.Input("sampler_name", SAMPLERS, default="euler", tooltip="As in KSampler."),
+                io.Combo.Input(
+                    "scheduler", comfy.samplers.KSampler.SCHEDULERS, default="simple", tooltip="As in KSampler."
+                ),
+                io.Int.Input(
+                    "resolution",
+                    default=0,
+                    min=0,
+                    max=4096,
+                    step=64,
+                    tooltip="The side of a square with about the area to generate at. 0 is the size that the model "
+                    "or LoRA was trained at. The result always has the photo's own size.",
+                ),
+            ],
+            outputs=[ModelSocket.Output("generator", tooltip="For Dehaze's generator input.")],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, lora: str = NO_LORA, **_: Any) -> int:
+        """A training run replaces its file as it goes, and then it is loaded again."""
+        return 0 if lora == NO_LORA else find_model("loras", lora).stat().st_mtime_ns
+
+    @classmethod
+    def execute(cls, model: Any, clip: Any, vae: Any, lora: str, **settings: Any) -> io.NodeOutput:
+        path = None if lora == NO_LORA else find_model("loras", lora)
+        return io.NodeOutput(make_generator(model, clip, vae, path, **settings))
