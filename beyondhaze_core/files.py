@@ -1,5 +1,6 @@
 """Photo files, read upright and written back with their bit depth, alpha, colour profile and camera data."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,9 +40,10 @@ class Photo:
 
 
 def list_photos(folder: str | Path) -> list[Path]:
-    """The photos directly in ``folder``, sorted. Hidden files, such as macOS's ``._name.jpg``, are left out."""
+    """The photos directly in ``folder``, 9 before 10. Hidden files, such as macOS's ``._name.jpg``, are left out."""
     paths = (path for path in Path(folder).iterdir() if path.suffix.lower() in SUFFIXES)
-    return sorted(path for path in paths if not path.name.startswith(".") and not path.is_dir())
+    photos = (path for path in paths if not path.name.startswith(".") and not path.is_dir())
+    return sorted(photos, key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name), path.name))
 
 
 def read_rgb(path: str | Path) -> Tensor:
@@ -76,17 +78,24 @@ def read_photo(path: str | Path) -> Photo:
 def _decode(file: Image.Image, path: Path) -> Photo:
     if file.format in ("PNG", "WEBP", "GIF") and getattr(file, "is_animated", False):
         raise ValueError("it is an animation; save its frames as separate files")
-    bits = _bits(file)
-    pixels = _decode_8_bits(file) if bits == 8 else _decode_deep(path)
-    pixels = pixels.reshape(*pixels.shape[:2], -1)
-    exif = file.getexif()
+    bits, exif = _bits(file), file.getexif()
+    deep = bits > 8 and file.mode != "CMYK"
+    upright = file.format == "TIFF"  # Pillow and OpenCV turn a TIFF themselves.
+    if deep and file.mode.startswith("RGB") and exif.get(ExifTags.Base.PlanarConfiguration) == 2:
+        pixels, upright = np.moveaxis(tifffile.imread(path, key=0), 0, -1), False  # OpenCV scrambles separate planes.
+    else:
+        pixels = np.atleast_3d(_decode_deep(path) if deep else _decode_8_bits(file))
+    if not file.has_transparency_data:  # A TIFF's fourth channel can be a saved selection.
+        pixels = pixels[..., :3]
     orientation = exif.pop(ExifTags.Base.Orientation, 1)
-    if orientation in _UPRIGHT and file.format != "TIFF":  # Both TIFF decoders have turned it already.
+    if orientation in _UPRIGHT and not upright:
         swap, axes = _UPRIGHT[orientation]
         pixels = np.flip(pixels.swapaxes(0, swap), axes)
     image = torch.from_numpy(pixels.astype(np.float32, order="C"))[None].movedim(-1, 1)
     if pixels.dtype.kind != "f":
         image /= np.iinfo(pixels.dtype).max
+    if deep and exif.get(ExifTags.Base.ExtraSamples) in (1, (1,)):  # The colours are premultiplied by alpha.
+        image[:, :3].div_(image[:, 3:].clamp_min(1e-5)).clamp_(max=1)
     camera_data = exif.tobytes().removeprefix(b"Exif\0\0") if "exif" in file.info else b""
     return Photo(image, min(bits, 16), file.info.get("icc_profile") or b"", camera_data)
 
@@ -132,7 +141,7 @@ def write_photo(path: str | Path, photo: Photo) -> None:
         raise ValueError(f"{path} holds one picture, not a batch of {len(image)}")
     if image.shape[1] in (2, 4) and suffix == ".jpg" and image[:, -1].min() < 1:
         raise ValueError(f"{path} would lose the picture's transparency: write a PNG, TIFF or WebP")
-    if image.shape[1] == 2 and suffix not in _TIFF:
+    if image.shape[1] == 2:
         image = image[:, [0, 0, 0, 1]]
     pixels = quantize(image, photo.bits if suffix in (".png", *_TIFF) else 8)
     # Bytes 16 to 20 of a profile name its colour space, which CMYK and grey with alpha have left by now.
@@ -151,7 +160,7 @@ def _write_tiff(path: Path, pixels: np.ndarray, profile: bytes) -> None:
         path,
         pixels[..., 0] if channels == 1 else pixels,
         photometric="rgb" if channels >= 3 else "minisblack",
-        extrasamples=["unassalpha"] if channels in (2, 4) else None,
+        extrasamples=["unassalpha"] if channels == 4 else None,
         iccprofile=profile or None,
         metadata=None,
     )

@@ -4,11 +4,14 @@ from comfy_api.latest import ComfyExtension, io
 
 from .checkpoint_generator import CheckpointGenerator
 from .degrade import Degrade
+from .dehaze import Dehaze
+from .fog import Fog
 from .folders import offer_samples, register_model_folder
+from .generative_map import GenerativeMap
 from .load_model import LoadModel
 from .score import Score
 
-NODES: list[type[io.ComfyNode]] = [CheckpointGenerator, LoadModel, Degrade, Score]
+NODES: list[type[io.ComfyNode]] = [Dehaze, GenerativeMap, CheckpointGenerator, LoadModel, Fog, Degrade, Score]
 
 
 class BeyondHazeExtension(ComfyExtension):

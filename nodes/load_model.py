@@ -18,7 +18,7 @@ class LoadModel(io.ComfyNode):
             node_id="BeyondHazeLoadModel",
             display_name="BeyondHaze Load Model",
             category=CATEGORY,
-            description="Loads a prior, a compact generator or a fog model that you trained, in place of the bundled one.",
+            description="Loads a prior, a compact generator or a fog model that you trained.",
             inputs=[
                 io.Combo.Input(
                     "file",

@@ -47,7 +47,7 @@ class Score(io.ComfyNode):
                     max=LARGEST_SIZE,
                     step=32,
                     optional=True,
-                    tooltip="Learned metrics change with size, so they see a square of this side. 0 keeps the own size.",
+                    tooltip="Learned metrics change with size, so they see a square of this side. 0: no resizing.",
                 ),
                 io.String.Input(
                     "other_metric",

@@ -15,9 +15,9 @@ def seed_input(tooltip: str) -> io.Int.Input:
 
 
 def slider(
-    name: str, default: float, tooltip: str, low: float = 0.0, high: float = 1.0, step: float = 0.01
+    name: str, default: float, tooltip: str, high: float = 1.0, step: float = 0.01, optional: bool = False
 ) -> io.Float.Input:
-    return io.Float.Input(name, default=default, min=low, max=high, step=step, tooltip=tooltip)
+    return io.Float.Input(name, default=default, min=0.0, max=high, step=step, optional=optional, tooltip=tooltip)
 
 
 def from_image(image: Tensor, name: str = "image") -> Tensor:

@@ -18,14 +18,15 @@ from typing import Any
 
 import requests
 import torch
+import websocket
 
 from comfy_graph import Graph, Link, Node
+from start import COMFYUI, ROOT
 
-ROOT = Path(__file__).resolve().parent.parent
-COMFYUI = Path(os.environ.get("COMFYUI_PATH") or ROOT / ".host" / "ComfyUI")
 PACK = "ComfyUI-BeyondHaze"
 _PACK_PARTS = ("nodes", "beyondhaze_core", "web", "workflows", "samples")
 _PATIENCE = 600
+_CLIENT = "beyondhaze"
 
 
 class GraphError(Exception):
@@ -83,7 +84,7 @@ class Host:
         """Start ``graph``, or only what ``targets`` need. Returns the job's id."""
         prompt: dict[str, Any] = {}
         for node in graph.nodes:
-            inputs = self._defaults(node.type) | node.inputs
+            inputs = self.defaults(node.type) | node.inputs
             for name, value in inputs.items():
                 if isinstance(value, torch.Tensor):
                     torch.save(value, path := self._scratch_file())
@@ -94,7 +95,9 @@ class Host:
         return self.queue_prompt(prompt, targets and [node.id for node in targets])
 
     def queue_prompt(self, prompt: dict[str, Any], targets: Any = None) -> str:
-        reply = self.post("/prompt", {"prompt": prompt, "partial_execution_targets": targets}).json()
+        reply = self.post(
+            "/prompt", {"prompt": prompt, "partial_execution_targets": targets, "client_id": _CLIENT}
+        ).json()
         if reply.get("error") or reply["node_errors"]:
             faults = [error["details"] for node in reply["node_errors"].values() for error in node["errors"]]
             raise GraphError("\n".join(faults) or json.dumps(reply["error"]))
@@ -108,13 +111,23 @@ class Host:
             time.sleep(0.02)
         for event, details in history[job]["status"]["messages"]:
             if event == "execution_interrupted":
-                raise GraphError("cancelled")
+                raise GraphError(f"cancelled in {details['node_type']}")
             if event == "execution_error":
                 cause = RuntimeError("".join(details["traceback"]))
                 raise GraphError(f"{details['exception_type']}: {details['exception_message']}") from cause
         return history[job]["outputs"]
 
-    def _defaults(self, node_type: str) -> dict[str, Any]:
+    @contextmanager
+    def progress_events(self) -> Iterator[Iterator[float]]:
+        """The shares that the progress bar shows, for jobs queued in the block."""
+        connection = websocket.create_connection(f"{self.url.replace('http', 'ws')}/ws?clientId={_CLIENT}", _PATIENCE)
+        events = (json.loads(message) for message in connection if isinstance(message, str))
+        try:
+            yield (event["data"]["value"] / event["data"]["max"] for event in events if event["type"] == "progress")
+        finally:
+            connection.close()
+
+    def defaults(self, node_type: str) -> dict[str, Any]:
         defaults = {}
         for name, (kind, *more) in self.schema(node_type)["input"].get("required", {}).items():
             settings = more[0] if more else {}

@@ -1,6 +1,6 @@
 // Runs in ComfyUI's page. Builds a declared graph in tidy columns and returns it in the format that ComfyUI saves.
 ({ name, nodes, note }) => {
-  const [GAP, TITLE, WIDTH, PICTURE] = [50, 30, 330, [420, 320]];
+  const [GAP, TITLE, WIDTH, PICTURE] = [60, 30, 330, [420, 320]];
   const graph = app.graph;
   graph.clear();
 
@@ -30,7 +30,8 @@
   const ends = [...all.filter(isPicture), ...all.filter((node) => node.type === "BeyondHazeScore")];
   const steps = all.filter((node) => !ends.includes(node));
   const last = Math.max(...steps.map((node) => node.column));
-  const bottoms = Array(last + 1).fill(0);
+  // Later columns start lower, so that links from the first one pass above them.
+  const bottoms = Array.from({ length: last + 1 }, (_, column) => (column ? 80 : 0));
   for (const node of steps) {
     node.pos = [node.column * (WIDTH + GAP), bottoms[node.column]];
     bottoms[node.column] += node.size[1] + TITLE + GAP / 2;
@@ -51,7 +52,7 @@
     node.title = "How to use this";
     node.widgets[0].value = note;
     node.pos = [0, bottoms[0]];
-    const lines = note.split("\n").reduce((sum, line) => sum + Math.ceil((line.length + 1) / 48), 0);
+    const lines = note.split("\n").reduce((sum, line) => sum + Math.ceil((line.length + 1) / 60), 0);
     node.setSize([WIDTH, 40 + 17 * lines]);
   }
 

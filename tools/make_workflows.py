@@ -14,15 +14,18 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from beyondhaze_core.files import write_rgb
+from beyondhaze_core.files import read_rgb, write_rgb
+from beyondhaze_core.fog import add_fog
 from beyondhaze_core.images import colors
 from beyondhaze_core.resample import resize
 from comfy_browser import open_page
 from comfy_graph import Workflow
-from comfy_host import ROOT, running_host
+from comfy_host import running_host
+from start import ROOT
 
 _TOOLS = Path(__file__).parent
 _THUMBNAIL_SIDE = 512
+_SAMPLE_DENSITY = 0.5
 
 
 def declared_workflows() -> dict[str, Callable[[], Workflow]]:
@@ -43,11 +46,18 @@ def thumbnail(images: list[Tensor]) -> Tensor:
     return sheet
 
 
+def write_sample() -> None:
+    clear = read_rgb(ROOT / "samples" / "beyondhaze_night.jpg")
+    write_rgb(ROOT / "samples" / "beyondhaze_night_fog.jpg", add_fog(clear, _SAMPLE_DENSITY).image)
+
+
 def main() -> None:
     declared = declared_workflows()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"by default all: {', '.join(declared)}")
-    names = parser.parse_args().names or list(declared)
+    parser.add_argument("names", nargs="*", help=f"by default the sample and all of: {', '.join(declared)}")
+    if not (names := parser.parse_args().names):
+        names = list(declared)
+        write_sample()
     lay_out = (_TOOLS / "lay_out.js").read_text(encoding="utf-8")
     with tempfile.TemporaryDirectory() as base, running_host(Path(base)) as host, open_page(host) as page:
         for name in names:

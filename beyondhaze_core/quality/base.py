@@ -17,5 +17,5 @@ class Metric:
     """The weights of a learned metric. It computes where these are, and at a fixed size by default."""
 
     @property
-    def direction(self) -> str:
-        return "lower is better" if self.lower_is_better else "higher is better"
+    def heading(self) -> str:
+        return f"{self.name} ({'lower' if self.lower_is_better else 'higher'} is better)"

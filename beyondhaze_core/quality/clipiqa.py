@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
@@ -51,7 +52,10 @@ class ClipIqa(nn.Module):
         import open_clip
 
         super().__init__()
-        clip = open_clip.create_model("RN50-quickgelu", pretrained=str(weights)).eval().requires_grad_(False)
+        try:
+            clip = open_clip.create_model("RN50-quickgelu", pretrained=str(weights)).eval().requires_grad_(False)
+        except (SafetensorError, RuntimeError, KeyError) as error:
+            raise ValueError(f"{weights} is damaged, or is not the file from {REPOSITORY}: fetch it again") from error
         prompts = clip.encode_text(open_clip.tokenize(_PROMPTS), normalize=True) * clip.logit_scale.exp()
         self.register_buffer("prompts", prompts)
         self.register_buffer("mean", torch.tensor(open_clip.OPENAI_DATASET_MEAN).view(3, 1, 1))

@@ -13,22 +13,22 @@ Cell = str | float
 Table = Sequence[Sequence[Cell]]
 
 
-def mean_of_defined(scores: Sequence[float]) -> float:
-    defined = [score for score in scores if not math.isnan(score)]
-    return fmean(defined) if defined else math.nan
+def complete_means(rows: Sequence[Sequence[float]]) -> tuple[list[float], int]:
+    """Each column's mean over the rows that are defined throughout, and how many those are."""
+    complete = [row for row in rows if not any(map(math.isnan, row))]
+    return [fmean(column) for column in zip(*complete, strict=True)] or [math.nan] * len(rows[0]), len(complete)
 
 
 def score_table(metric: Metric, names: Sequence[str], scores: Sequence[float], before: Sequence[float] = ()) -> Table:
     """A header, a row for each picture, and the mean. With ``before``, each row says which way its score moved."""
-    rows = list(zip(names, *([before] if before else []), scores, strict=True))
+    values: list[Sequence[float]] = list(zip(before, scores, strict=True)) if before else [[x] for x in scores]
+    rows = list(zip(names, values, strict=True))
     if len(rows) > 1:
-        # Before and after are averaged over the same pictures.
-        complete = [values for _, *values in rows if not any(map(math.isnan, values))]
-        label = "mean" if len(complete) == len(rows) else f"mean of {len(complete)}"
-        rows += [(label, *map(fmean, zip(*complete, strict=True)))] if complete else []
+        means, count = complete_means(values)
+        rows.append(("mean" if count == len(values) else f"mean of {count}", means))
     if not before:
-        return [("image", "score"), *rows]
-    return [("image", "before", "after", "change"), *((*row, _change(metric, row[1], row[2])) for row in rows)]
+        return [("image", "score"), *((name, *row) for name, row in rows)]
+    return [("image", "before", "after", "change"), *((name, *row, _change(metric, *row)) for name, row in rows)]
 
 
 def _change(metric: Metric, before: float, after: float) -> str:
@@ -58,7 +58,7 @@ def as_text(metric: Metric, table: Table) -> str:
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     if any("undefined" in row[1:] for row in rows):
         lines.append("undefined: the picture is blank or too small")
-    return "\n".join([f"{metric.name} ({metric.direction})", *lines])
+    return "\n".join([metric.heading, *lines])
 
 
 def as_markdown(table: Table) -> str:

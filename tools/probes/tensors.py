@@ -17,6 +17,20 @@ class ProbeLoad:
         return (torch.load(path, weights_only=True),)
 
 
+class ProbeRepeat:
+    """A long batch that takes no memory."""
+
+    RETURN_TYPES = ("IMAGE",)
+    FUNCTION = "repeat"
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict[str, Any]:
+        return {"required": {"image": ("IMAGE",), "count": ("INT",)}}
+
+    def repeat(self, image: torch.Tensor, count: int) -> tuple[torch.Tensor]:
+        return (image.expand(count, -1, -1, -1),)
+
+
 class ProbeSave:
     RETURN_TYPES = ()
     FUNCTION = "save"
@@ -39,4 +53,4 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, torch.Tensor | str | int | float) else None
 
 
-NODE_CLASS_MAPPINGS = {"ProbeLoad": ProbeLoad, "ProbeSave": ProbeSave}
+NODE_CLASS_MAPPINGS = {"ProbeLoad": ProbeLoad, "ProbeRepeat": ProbeRepeat, "ProbeSave": ProbeSave}

@@ -1,0 +1,44 @@
+"""What every command shares: the device, messages, and going on after a bad file."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from tqdm import tqdm
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(f"--device {name} cannot be used: {str(error).splitlines()[0]}") from error
+
+
+def say(message: str, to_output: bool = False) -> None:
+    """Print without breaking a progress bar, and without failing on a name that the stream cannot encode."""
+    stream = sys.stdout if to_output else sys.stderr
+    encoding = stream.encoding or "utf-8"
+    tqdm.write(message.encode(encoding, "backslashreplace").decode(encoding), stream)
+
+
+def progress_bar(photos: int) -> tqdm:
+    """Shown only on a terminal."""
+    return tqdm(total=photos, disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}, {remaining} left")
+
+
+class Failures:
+    def __init__(self) -> None:
+        self.count = 0
+
+    @contextmanager
+    def noted(self, subject: object) -> Iterator[None]:
+        """Report an error in the block as being about ``subject``, and carry on after it."""
+        try:
+            yield
+        except (OSError, ValueError, ImportError, FloatingPointError, RuntimeError, MemoryError) as error:
+            self.count += 1
+            cause = str(error) or type(error).__name__
+            say(f"error: {cause}" if str(subject) in cause else f"error: {subject}: {cause}")
