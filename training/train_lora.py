@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from accelerate import PartialState
+from accelerate.utils import parse_flag_from_env
 
 from beyondhaze_core.model_file import read_stamp
 from folder_settings import claim, fingerprint
@@ -60,10 +61,13 @@ def train_lora(
     with state.main_process_first():
         settings = {"base": Path(base).name, "pairs": fingerprint(pairs / INDEX), "sets": recipe.sets, "rank": rank}
         claim(out / "recipe.json", settings)
+    state.print(f"Processes: {state.num_processes}. Samples from each set, in each: {per_set}.")
     return train(recipe, schedule, out)
 
 
 def main() -> None:
+    # The first call decides how processes meet, and by itself it ignores a launcher's choice of the CPU.
+    PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
     first = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     first.add_argument("--base", default="")
     adapter = base_class(first.parse_known_args()[0].base)
