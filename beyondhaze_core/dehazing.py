@@ -1,6 +1,7 @@
 """`dehaze`: the prior's faithful result, and the generator's change composited over it at full size."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -47,7 +48,8 @@ class Job:
     strength: float
     glow: float
     seed: int
-    sequence: bool
+    steadier: Steadier | None
+    """Its state before the first frame."""
 
     @property
     def presence(self) -> float:
@@ -59,14 +61,17 @@ class Job:
         """Roughly how much of a frame's time the prior takes."""
         return 1.0 if self.branches is None else 0.1
 
-    def frames(self, progress: Progress) -> Iterator[Frame]:
-        steadier = Steadier()
+    def frames(self, progress: Progress, steadier: Steadier | None = None) -> Iterator[Frame]:
+        steadier = steadier or copy(self.steadier)
         for index in range(len(self.image)):
             hazy = colors(self.image[index : index + 1].to(self.prior.weights_device, torch.float32))
             report = portion(nth(progress, index, len(self.image)), 0, self.prior_share / 2)
             maps = self.prior.estimate(hazy, self.glow, report)
             check_output(maps, "The prior")
-            yield Frame(index, hazy, steadier.steady(hazy, maps) if self.sequence else maps, steadier.drift)
+            if steadier is None:
+                yield Frame(index, hazy, maps, (0.0, 0.0))
+            else:
+                yield Frame(index, hazy, steadier.steady(hazy, maps), steadier.drift)
 
     def faithful_bands(self, frame: Frame, progress: Progress) -> Iterator[tuple[slice, Tensor, Tensor]]:
         for rows, restored, lost in self.prior.restore(frame.hazy, frame.maps):
@@ -102,7 +107,7 @@ def dehaze(
     generator: Generator | None = None,
     prior: Prior | None = None,
     protect: Tensor | None = None,
-    sequence: bool = False,
+    sequence: bool | Steadier = False,
     progress: Progress = silent,
 ) -> Dehazed:
     """Remove haze and glow from ``image`` ``[B, C, H, W]``, float sRGB in 0..1, at its own size.
@@ -116,6 +121,7 @@ def dehaze(
         protect: a mask ``[H, W]``, ``[B, H, W]`` or ``[B, 1, H, W]`` of any size. Where it is 1, the result is the
             prior's faithful one.
         sequence: treat the batch as the frames of a video. Otherwise each image comes out as if run alone.
+            To feed a long video in pieces, pass the same `Steadier` with each.
     """
     check_image(image)
     check_setting("generative_level", generative_level)
@@ -131,13 +137,16 @@ def dehaze(
     if generator is not None and not isinstance(generator, Generator):
         raise TypeError(f"generator must be a generator, not a {type(generator).__name__}")
     branches = Branches(generator, generative_level) if generator is not None and strength > 0 else None
-    job = Job(image, prior, branches, protect, strength, glow, seed, sequence)
+    steadier = Steadier() if sequence is True else sequence or None
+    job = Job(image, prior, branches, protect, strength, glow, seed, copy(steadier))
 
     result = Dehazed(result_like(image), torch.empty(len(image), 1, *size_of(image), device=image.device), job)
-    for frame in job.frames(progress):
+    for frame in job.frames(progress, steadier):
         report = nth(progress, frame.index, len(image))
         picture, lost = (x[frame.index : frame.index + 1] for x in (result.image, result.lost))
-        for rows, faithful, lost_band in job.faithful_bands(frame, portion(report, job.prior_share / 2, job.prior_share)):
+        for rows, faithful, lost_band in job.faithful_bands(
+            frame, portion(report, job.prior_share / 2, job.prior_share)
+        ):
             store_colors(picture[..., rows, :], faithful)
             lost[..., rows, :] = lost_band.clamp(0, 1)
         if branches is not None:
@@ -156,7 +165,9 @@ def _at_strength(hazy: Tensor, restored: Tensor, strength: float) -> Tensor:
         return torch.lerp(hazy, restored, strength) if strength > 0 else hazy
     # Going on in a straight line would clip the shadows, so what was darkened goes on by its ratio.
     ratio = (restored / hazy.clamp_min(1e-6)).clamp_max(1)
-    return torch.where(restored < hazy, restored * ratio ** (strength - 1), torch.lerp(hazy, restored, strength)).clamp(0, 1)
+    return torch.where(restored < hazy, restored * ratio ** (strength - 1), torch.lerp(hazy, restored, strength)).clamp(
+        0, 1
+    )
 
 
 def _composite(picture: Tensor, change: Tensor, unprotected: Tensor | float) -> None:

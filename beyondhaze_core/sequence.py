@@ -27,7 +27,7 @@ class Steadier:
         """The maps to use for ``frame`` ``[1, 3, H, W]``, given the ones estimated from it alone."""
         small = blur(resize(frame, (_SIDE, _SIDE)), 1.0)
         previous, self._previous = self._previous, (small, maps)
-        if previous is None:
+        if previous is None or previous[1].shape != maps.shape:
             return maps
         shift = _shift(previous[0], small)
         difference = (small - _move(previous[0], shift)).abs().mean(1, keepdim=True)

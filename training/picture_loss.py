@@ -47,7 +47,9 @@ class PictureLoss(nn.Module):
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": self.critic.parameters(), "lr": 2e-4}] if self.adversarial else []
 
-    def forward(self, picture: Tensor, target: Tensor, weight: Tensor, judged: Tensor) -> dict[str, Tensor]:
+    def forward(
+        self, picture: Tensor, target: Tensor, weight: Tensor, judged: Tensor | float = 1.0
+    ) -> dict[str, Tensor]:
         """Losses per sample. ``weight`` is a map; the critic sees the samples where ``judged`` ``[B]`` is 1."""
         features = self.vgg(picture)
         with torch.no_grad():

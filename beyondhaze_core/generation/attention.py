@@ -15,14 +15,16 @@ from .base import AttentionTap
 def generative_score(high_queries: Tensor, high_keys: Tensor, low_keys: Tensor) -> Tensor:
     """One layer's ``s_gen`` ``[tokens]``, averaged over heads, from tensors ``[heads, tokens, d]``.
 
-    ``s_res`` is one minus it. Fused attention over both key sets, with value 1 for high keys and 0 for low ones,
-    sums the probabilities of Eq. 9 without ever holding the matrix of Eq. 8.
+    ``s_res`` is one minus it. Fused attention over both key sets, with value 1 for high keys and -1 for low ones,
+    gives ``s_gen - s_res`` without ever holding the matrix of Eq. 8, and is precise near 0.5 in half precision too.
     """
-    keys = torch.cat([high_keys, low_keys], dim=1).float()[None]
+    dtype = torch.float32 if high_keys.device.type == "cpu" else high_keys.dtype
+    keys = torch.cat([high_keys, low_keys], dim=1).to(dtype)[None]
     # The fused kernels need values as wide as the keys.
-    values = torch.zeros_like(keys)
-    values[:, :, : high_keys.shape[1], 0] = 1
-    return F.scaled_dot_product_attention(high_queries.float()[None], keys, values)[0, :, :, 0].mean(0)
+    values = torch.ones_like(keys)
+    values[:, :, high_keys.shape[1] :] = -1
+    margin = F.scaled_dot_product_attention(high_queries.to(dtype)[None], keys, values)[0, :, :, 0]
+    return 0.5 + margin.float().mean(0) / 2
 
 
 @contextmanager

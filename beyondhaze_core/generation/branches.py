@@ -1,5 +1,6 @@
 """The high and low branches of one photo, and what the map needs to remember of the high one."""
 
+import math
 from dataclasses import dataclass, field
 
 import torch
@@ -13,7 +14,7 @@ from .base import Generator, Tile
 from .tiling import Canvas
 
 # Queries and keys are kept up to this size, so that the map runs only the low branch. Beyond it, it reruns both.
-_MEMORY_BYTES = 256 * 2**20
+_MEMORY_BYTES = 128 * 2**20
 
 Layers = list[tuple[Tensor, Tensor]]
 
@@ -25,7 +26,7 @@ class Branches:
     generator: Generator
     level: float
     _kept: dict[tuple[int, Size, Size], Layers] = field(default_factory=dict)
-    _kept_bytes: int = 0
+    _room: float = _MEMORY_BYTES
 
     def change(self, canvas: Canvas, level: float, progress: Progress, frame: int | None = None) -> Tensor | None:
         """What ``level`` adds to the faithful result, at the working size. Given ``frame``, keep its attention."""
@@ -34,12 +35,11 @@ class Branches:
             return None
 
         def run(tile: Tile, report: Progress) -> Tensor:
-            if frame is None or level == 0 or self._kept_bytes > _MEMORY_BYTES:
+            if frame is None or level == 0 or self._room <= 0:
                 picture = self.generator.generate(tile, level, report)
             else:
-                picture, layers = self._high(tile, report)
-                self._kept_bytes += sum(queries.nbytes + keys.nbytes for queries, keys in layers)
-                if self._kept_bytes <= _MEMORY_BYTES:
+                picture, layers, self._room = self._high(tile, report, self._room)
+                if self._room >= 0:
                     self._kept[frame, tile.corner, size_of(tile.hazy)] = layers
             check_output(picture, "The generator")
             return picture.to(tile.faithful).clamp(0, 1) - tile.faithful
@@ -69,10 +69,14 @@ class Branches:
 
         return canvas.map_tiles(run, progress)
 
-    def _high(self, tile: Tile, progress: Progress) -> tuple[Tensor, Layers]:
+    def _high(self, tile: Tile, progress: Progress, room: float = math.inf) -> tuple[Tensor, Layers, float]:
+        """The picture, its queries and keys, and the bytes of ``room`` left: negative if they did not all fit."""
         layers: Layers = []
 
         def keep(queries: Tensor, keys: Tensor, _: Size) -> None:
-            layers.append((queries.to("cpu", copy=True), keys.to("cpu", copy=True)))
+            nonlocal room
+            room -= queries.nbytes + keys.nbytes
+            if room >= 0:
+                layers.append((queries.to("cpu", copy=True), keys.to("cpu", copy=True)))
 
-        return self.generator.generate(tile, self.level, progress, keep), layers
+        return self.generator.generate(tile, self.level, progress, keep), layers, room
