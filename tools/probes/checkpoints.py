@@ -40,15 +40,15 @@ def _shapes(network: torch.nn.Module, prefix: str) -> Shapes:
     return {prefix + name: tensor.shape for name, tensor in network.state_dict().items()}
 
 
-def _unet_config(version: str, inputs: int, full: bool) -> Config:
+def _unet_config(version: str, inputs: int, full: bool = False) -> Config:
     depths = _SMALL_XL if version == "sdxl" else _FULL if full else _SMALL
     basics = {"image_size": 32, "in_channels": inputs, "out_channels": 4, "model_channels": 320, "legacy": False}
     return basics | {"use_spatial_transformer": True, "transformer_depth_middle": 1} | _VERSIONS[version] | depths
 
 
-def _denoiser(version: str, inputs: int, full: bool) -> torch.nn.Module:
+def _denoiser(version: str, inputs: int) -> torch.nn.Module:
     if version != "flux":
-        return unets.UNetModel(**_unet_config(version, inputs, full), operations=OPS)
+        return unets.UNetModel(**_unet_config(version, inputs), operations=OPS)
     widths = {"in_channels": inputs, "out_channels": 16, "vec_in_dim": 768, "context_in_dim": 768, "hidden_size": 256}
     blocks = {"mlp_ratio": 4.0, "num_heads": 2, "depth": 1, "depth_single_blocks": 1, "axes_dim": [16, 56, 56]}
     rest = {"theta": 10000, "patch_size": 2, "qkv_bias": True, "guidance_embed": True, "txt_ids_dims": []}
@@ -57,7 +57,7 @@ def _denoiser(version: str, inputs: int, full: bool) -> torch.nn.Module:
 
 def _text_encoder(version: str) -> Shapes:
     config = comfy.supported_models.SD20 if version == "sd2" else comfy.supported_models.SD15
-    model_config = config(_unet_config(version, 4, False))
+    model_config = config(_unet_config(version, 4))
     network = model_config.clip_target().clip(device="meta", dtype=torch.float32)
     stored = model_config.process_clip_state_dict_for_saving(network.state_dict())
     return {name: tensor.shape for name, tensor in stored.items()}
@@ -87,12 +87,11 @@ class ProbeWriteCheckpoint:
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
-        settings = {"inputs": ("INT",), "full": ("BOOLEAN", {"default": False})}
-        return {"required": {"path": ("STRING",), "version": ("STRING",), "parts": ("STRING",), **settings}}
+        return {"required": {"path": ("STRING",), "version": ("STRING",), "parts": ("STRING",), "inputs": ("INT",)}}
 
-    def write(self, path: str, version: str, parts: str, inputs: int, full: bool) -> tuple[str]:
+    def write(self, path: str, version: str, parts: str, inputs: int) -> tuple[str]:
         with torch.device("meta"):
-            shapes = _shapes(_denoiser(version, inputs, full), "model.diffusion_model.")
+            shapes = _shapes(_denoiser(version, inputs), "model.diffusion_model.")
             vae_prefix = "vae." if version == "flux" else "first_stage_model."
             if "vae" in parts:
                 shapes |= _shapes(comfy.ldm.models.autoencoder.AutoencoderKL(ddconfig=_VAE, embed_dim=4), vae_prefix)
@@ -115,7 +114,7 @@ class ProbeFullSizeLora:
         return {"required": {"path": ("STRING",)}}
 
     def apply(self, path: str) -> tuple[str]:
-        config = comfy.supported_models.SD20(_unet_config("sd2", 9, True) | {"dtype": torch.float32})
+        config = comfy.supported_models.SD20(_unet_config("sd2", 9, full=True) | {"dtype": torch.float32})
         model = config.get_model({}, device=torch.device("meta"))
         weights, lora = model.state_dict(), comfy.utils.load_torch_file(path, safe_load=True)
         patches = comfy.lora.load_lora(lora, comfy.lora.model_lora_keys_unet(model, {}))

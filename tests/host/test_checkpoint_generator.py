@@ -1,0 +1,256 @@
+"""The Checkpoint Generator node in a real ComfyUI, on random checkpoints and on a small fitted model."""
+
+import json
+from copy import deepcopy
+
+import pytest
+import torch
+from diffusers import UNet2DConditionModel
+from safetensors.torch import load_file, save_file
+
+from beyondhaze_core.generation import prompts
+from beyondhaze_core.generation.base import Tile
+from beyondhaze_core.generation.stable_diffusion import LoraGenerator
+from beyondhaze_core.generation.stable_diffusion.model import StableDiffusion
+from beyondhaze_core.progress import silent
+from comfy_graph import Graph
+from comfy_host import ROOT, GraphError
+from random_diffusion import FULL_UNET, tiny
+from tiny_training import base_with_lora, scene
+from workflow_graphs.checkpoints import WORKFLOWS
+
+NODE = "BeyondHazeCheckpointGenerator"
+LORA = "beyondhaze.safetensors"
+# Each checkpoint's version, input channels and parts; then the widths of the text encoder that stands in for its own.
+CHECKPOINTS = {
+    "sd2-inpainting": ("sd2", 9, "clip vae", 1024, 1024),
+    "sd2-inpainting-light": ("sd2", 9, "taesd", 1024, 1024),
+    "sd2": ("sd2", 4, "taesd", 1024, 1024),
+    "sd15-inpainting": ("sd15", 9, "clip vae", 768, 768),
+    "sdxl": ("sdxl", 4, "taesd", 2048, 1280),
+    "flux": ("flux", 16, "taesd", 768, 768),
+    "flux-fill": ("flux", 96, "taesd", 768, 768),
+    "flux-canny": ("flux", 32, "taesd", 768, 768),
+    "instruct": ("sd15", 8, "taesd", 768, 768),
+}
+HAZY, FAITHFUL = 0.4 * scene(0, (48, 64)) + 0.4, scene(0, (48, 64))
+LOST = torch.zeros(1, 1, 48, 64).index_fill(3, torch.arange(32, 64), 1)
+
+
+def psnr(a, b):
+    return float(-10 * (a - b).square().mean().log10())
+
+
+@pytest.fixture(scope="module")
+def checkpoints(host):
+    paths = {name: host.model_path("checkpoints", f"{name}.ckpt") for name in CHECKPOINTS}
+    for name, (version, inputs, parts, *_) in CHECKPOINTS.items():
+        host.call("ProbeWriteCheckpoint", path=str(paths[name]), version=version, inputs=inputs, parts=parts)
+    return paths
+
+
+@pytest.fixture(scope="module")
+def trainer(host, checkpoints):
+    """The trainer's view of the SD 2 inpainting checkpoint, whose LoRA is in ComfyUI's folder."""
+    return base_with_lora(checkpoints["sd2-inpainting"], host.model_path("loras", LORA))
+
+
+def generator_graph(name, fault=None, **settings):
+    graph = Graph()
+    loader = graph.add("CheckpointLoaderSimple", ckpt_name=f"{name}.ckpt")
+    _, _, parts, width, pooled = CHECKPOINTS[name]
+    clip = loader[1] if "clip" in parts else graph.add("ProbeClip", width=width, pooled=pooled)[0]
+    model = graph.add("ProbeFaultyModel", model=loader[0], fault=fault)[0] if fault else loader[0]
+    inputs = {"model": model, "clip": clip, "vae": loader[2], "steps": 3, "resolution": 64}
+    return graph, graph.add(NODE, **(inputs | settings))
+
+
+def generate(host, graph, node, level, hazy=HAZY, faithful=FAITHFUL, lost=LOST):
+    probe = graph.add("ProbeGenerate", generator=node[0], hazy=hazy, faithful=faithful, lost=lost, level=level)
+    return host.fetch(graph, probe[0], probe[1], probe[2])
+
+
+def test_comfyui_predicts_the_noise_that_the_trainer_does(host, trainer):
+    noisy = torch.randn(1, 4, 6, 8, generator=torch.Generator().manual_seed(0))
+    graph = Graph()
+    loader = graph.add("CheckpointLoaderSimple", ckpt_name="sd2-inpainting.ckpt")
+    tuned = graph.add("LoraLoaderModelOnly", model=loader[0], lora_name=LORA)
+    prompt = graph.add("CLIPTextEncode", clip=loader[1], text=prompts.HIGH)
+    hazy = graph.add("VAEEncode", vae=loader[2], pixels=HAZY.movedim(1, -1))
+    inputs = {"prompt": prompt[0], "hazy": hazy[0], "noisy": noisy, "timestep": 600}
+    with_lora, without = host.fetch(
+        graph, *(graph.add("ProbePredictNoise", model=m[0], **inputs)[0] for m in (tuned, loader))
+    )
+    with torch.no_grad():
+        trained = trainer.model(noisy, torch.tensor([600]), trainer.embed([prompts.HIGH]), trainer.model.encode(HAZY))
+    assert (with_lora - trained).abs().max() < 1e-3
+    assert (without - trained).abs().max() > 0.05
+    assert "lora key not loaded" not in host.log() and "NOT LOADED" not in host.log()
+
+
+@pytest.mark.parametrize("name", ["sd2-inpainting", "sd15-inpainting"])
+def test_the_node_and_diffusers_paint_the_same_picture(host, checkpoints, name):
+    lora, model = host.model_path("loras", f"{name}.safetensors"), StableDiffusion.load(checkpoints[name])
+    base_with_lora(StableDiffusion(model.name, deepcopy(model.unet), model.vae, model.text_encoder), lora)
+    picture, tapped, layers = generate(host, *generator_graph(name, lora=lora.name), level=0.7)
+    seen = []
+    expected = LoraGenerator.load(model, lora, steps=3).generate(
+        Tile(HAZY, FAITHFUL, LOST, 0, (0, 0), (48, 64)),
+        0.7,
+        silent,
+        lambda q, k, grid: seen.append([*q.shape, *k.shape, *grid]),
+    )
+    assert psnr(picture, expected) > 60 and psnr(picture, FAITHFUL) < 30
+    assert torch.equal(picture, tapped)
+    assert sorted(layers) == sorted(seen) != []
+
+
+@pytest.mark.parametrize("name", ["sd2-inpainting-light", "sd2", "sdxl", "flux", "flux-fill"])
+def test_with_no_lora_every_family_runs_and_shows_its_attention(host, checkpoints, name):
+    graph, node = generator_graph(name)
+    picture, tapped, layers = generate(host, graph, node, level=1.0)
+    low, _, low_layers = generate(host, graph, node, level=0.0)
+    assert picture.shape == FAITHFUL.shape and picture.isfinite().all() and not torch.equal(picture, FAITHFUL)
+    assert torch.equal(picture, tapped) and torch.equal(low, FAITHFUL)
+    assert layers == low_layers != []
+    assert all(tokens == keys == height * width for _, tokens, _, _, keys, _, height, width in layers)
+
+
+def test_a_grid_of_77_tokens_is_not_mistaken_for_the_prompt(host, checkpoints):
+    wide = scene(0, (56, 88))
+    counts = [
+        len(generate(host, *generator_graph("sd2"), 1.0, photo, photo, torch.ones_like(photo[:, :1]))[2])
+        for photo in (wide, FAITHFUL)
+    ]
+    assert counts[0] == counts[1]
+
+
+def stripes(count):
+    """Scenes of broad stripes, each with its own phase and tint."""
+    draws = torch.rand(count, 4, 1, 1, generator=torch.Generator().manual_seed(0))
+    waves = torch.sin(torch.arange(16) * torch.pi / 3 + 2 * torch.pi * draws[:, :1]).expand(-1, -1, 16, -1)
+    return torch.nn.functional.interpolate(0.35 + 0.2 * draws[:, 1:] + 0.25 * waves, scale_factor=8)
+
+
+def test_a_fitted_model_fills_what_was_lost_and_leaves_the_rest(host, checkpoints):
+    truth, examples = stripes(201).split([1, 200])
+    truth = truth + 0.02 * torch.randn(truth.shape, generator=torch.Generator().manual_seed(1))
+    lost = torch.zeros(1, 1, 128, 128)
+    lost[..., 40:88, 40:88] = 1
+    faithful, gone = truth.lerp(torch.tensor(0.6), lost), lost.expand_as(truth).bool()
+    graph, node = generator_graph("sd2", steps=20)
+    fitted = graph.add("ProbeFittedModel", model=node.inputs["model"], examples=examples.movedim(1, -1))
+    node.inputs |= {"model": fitted[0], "vae": fitted[1]}
+    pictures = [generate(host, graph, node, level, faithful, faithful, lost)[0] for level in (0.1, 0.3, 0.6, 1.0)]
+    assert all(psnr(picture[~gone], faithful[~gone]) >= 40 for picture in pictures)
+    assert psnr(pictures[-1][gone], truth[gone]) > psnr(faithful[gone], truth[gone]) + 10
+
+
+def test_every_key_applies_to_the_full_size_unet(host, tmp_path):
+    model = tiny()
+    with torch.device("meta"):
+        model.unet = UNet2DConditionModel(**FULL_UNET)
+    size = sum(parameter.numel() for parameter in model.unet.parameters())
+    # Untouched, this memory is never really taken.
+    model.unet.to_empty(device="cpu")
+    base_with_lora(model, tmp_path / LORA)
+    (report,) = host.call("ProbeFullSizeLora", path=str(tmp_path / LORA))
+    assert json.loads(report) == {"fitting": 128, "unused": [], "parameters": size}
+    assert size == 865_925_124
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("sd2", {"lora": LORA}, r"sd2-inpainting.ckpt \(SD 2 inpainting\), but this model is SD 2\."),
+        ("sd2", {"lora": "style.safetensors"}, "style.safetensors was not written by BeyondHaze"),
+        ("sd2", {"fault": "nan"}, "The checkpoint returned NaN"),
+        ("sd2", {"fault": "cancel"}, "cancelled"),
+        ("flux", {"lora": LORA}, r"\(SD 2 inpainting\), but this model is Flux\."),
+        ("flux-canny", {}, "cannot use this Flux model with a control input"),
+        ("instruct", {}, "cannot use this SD15_instructpix2pix model"),
+    ],
+)
+def test_bad_input_is_named(host, trainer, name, settings, message):
+    save_file(load_file(host.model_path("loras", LORA)), host.model_path("loras", "style.safetensors"))
+    with pytest.raises(GraphError, match=message):
+        generate(host, *generator_graph(name, **settings), level=1.0)
+
+
+def test_parts_of_other_checkpoints_are_refused(host, trainer):
+    graph, node = generator_graph("sd2")
+    own = dict(node.inputs)
+    strangers = {
+        "CLIP does not belong": {"clip": graph.add("ProbeClip", width=768, pooled=768)[0]},
+        "VAE does not belong": {"vae": graph.add("CheckpointLoaderSimple", ckpt_name="flux.ckpt")[2]},
+        "choose it in this node": {"model": graph.add("LoraLoaderModelOnly", model=own["model"], lora_name=LORA)[0]},
+    }
+    for message, inputs in strangers.items():
+        node.inputs = own | inputs
+        with pytest.raises(GraphError, match=message):
+            host.fetch(graph, node[0])
+
+
+def dehazed(host, graph, generator, photo, **settings):
+    node = graph.add("BeyondHazeDehaze", image=photo.movedim(1, -1), generator=generator[0], **settings)
+    level_map = graph.add("BeyondHazeGenerativeMap", result=node[2], method="attention")
+    return host.fetch(graph, node[0], level_map[0])
+
+
+def whited_out(size):
+    """A scene whose right half is lost in a glow."""
+    photo = 0.5 * scene(0, size)
+    photo[..., size[1] // 2 :] = 0.85
+    return photo
+
+
+@pytest.mark.parametrize("name", ["sd2", "flux"])
+def test_through_dehaze_level_0_is_faithful_and_level_1_spares_what_is_protected(host, checkpoints, name):
+    photo = whited_out((150, 203))
+    (faithful, *_) = host.call("BeyondHazeDehaze", image=photo.movedim(1, -1), generative_level=0)
+    low, empty = dehazed(host, *generator_graph(name), photo, generative_level=0)
+    top_half = torch.zeros(150, 203).index_fill(0, torch.arange(75), 1)
+    high, made_up = dehazed(host, *generator_graph(name), photo, generative_level=1, protect=top_half)
+    assert torch.equal(low, faithful) and not empty.any() and made_up.any()
+    assert torch.equal(high[:, :75], faithful[:, :75]) and not torch.equal(high, faithful)
+
+
+def test_the_users_model_is_unchanged(host, trainer):
+    graph, node = generator_graph("sd2-inpainting-light", lora=LORA)
+    empty = graph.add("EmptyLatentImage", width=64, height=64)
+    text = graph.add("CLIPTextEncode", clip=node.inputs["clip"], text="a street")
+
+    def stock_sample():
+        inputs = {"positive": text[0], "negative": text[0], "latent_image": empty[0], "steps": 1}
+        model = graph.add("ProbeSame", value=node.inputs["model"], run=len(graph.nodes))
+        return host.fetch(graph, graph.add("KSampler", model=model[0], **inputs)[0])[0]["samples"]
+
+    before = stock_sample()
+    dehazed(host, graph, node, HAZY, generative_level=1)
+    assert torch.equal(stock_sample(), before)
+
+
+def test_running_out_of_memory_retries_with_smaller_tiles(host, checkpoints):
+    photo = whited_out((256, 256))
+    graph, generator = generator_graph("sd2", fault="memory", resolution=256)
+    levels = [
+        graph.add("BeyondHazeDehaze", image=photo.movedim(1, -1), generator=generator[0], generative_level=level)[0]
+        for level in (0, 1)
+    ]
+    low, high = host.fetch(graph, *levels)
+    assert high.isfinite().all() and not torch.equal(low, high)
+
+
+@pytest.mark.parametrize("name", WORKFLOWS)
+def test_each_workflow_runs_on_a_small_checkpoint(host, trainer, name):
+    assert (ROOT / "workflows" / f"{name}.json").is_file()
+    graph = WORKFLOWS[name]()
+    small = {
+        "CheckpointLoaderSimple": {"ckpt_name": "sd2-inpainting.ckpt" if "lora" in name else "sd15-inpainting.ckpt"},
+        NODE: {"steps": 2, "resolution": 64},
+        "ImageScaleToTotalPixels": {"megapixels": 0.01},
+        "KSampler": {"steps": 1},
+    }
+    for node in graph.nodes:
+        node.inputs |= small.get(node.type, {})
+    assert sum(len(shown["images"]) for shown in host.run(graph).values()) == 2
