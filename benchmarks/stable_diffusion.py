@@ -1,6 +1,6 @@
 """Speed and memory of the full-size SD 2 inpainting architecture with random weights, against the plain methods.
 
-It needs a GPU to finish in minutes, and no download. ``--tiny`` checks the script itself on any machine.
+It needs no download. With no GPU it runs fewer rows, once each, at 256x256. ``--tiny`` checks the script itself.
 """
 
 import argparse
@@ -20,11 +20,12 @@ from torch import Tensor
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "training"))
 
-from beyondhaze_core.generation.attention import generative_score
+from beyondhaze_core.generation.attention import generative_score, tapping
 from beyondhaze_core.generation.base import Tile
 from beyondhaze_core.generation.latent import STEPS, VAE_STRIDE
 from beyondhaze_core.generation.stable_diffusion import LoraGenerator
 from beyondhaze_core.generation.stable_diffusion.model import StableDiffusion
+from beyondhaze_core.images import size_of
 from beyondhaze_core.progress import silent
 from loop import train
 from pair_set import PairSet
@@ -35,7 +36,7 @@ from stable_diffusion_base import DTYPES, StableDiffusionBase
 
 DEVICE = training_device()
 ON_GPU = DEVICE.type == "cuda"
-WARM_UP, TIMED = 2, 4
+WARM_UP, TIMED = (2, 4) if ON_GPU else (1, 2)
 
 
 def now() -> float:
@@ -44,8 +45,8 @@ def now() -> float:
     return time.perf_counter()
 
 
-def seconds(run: Callable[[], object], repeats: int = 2) -> float:
-    run()
+def seconds(run: Callable[[], object], repeats: int = 3 if ON_GPU else 1) -> float:
+    """The best of ``repeats`` runs."""
     times = []
     for _ in range(repeats):
         start = now()
@@ -89,7 +90,12 @@ class TimedRecipe(Recipe):
 
     def forward(self) -> dict[str, Tensor]:
         self.starts.append(now())
+        # The same views each time, so that one batch fills the cache as the first epochs of a real run do.
+        torch.manual_seed(0)
         return super().forward()
+
+    def preview(self) -> list[list[Tensor]]:
+        return super().preview() if ON_GPU else [[torch.zeros(3, 8, 8)]]
 
 
 def time_training(base: StableDiffusionBase, batch: int, precision: str, checkpointing: bool, out: Path) -> float:
@@ -100,11 +106,6 @@ def time_training(base: StableDiffusionBase, batch: int, precision: str, checkpo
     recipe = TimedRecipe(base, PairSet(real, clear), batch // 3)
     base.economize(precision, checkpointing)
     recipe.to(DEVICE).starts = []
-    if not isinstance(base, EncodingEachTime):
-        for _ in range(12):
-            seen = recipe.batch(8)
-            base.encode(seen.hazy[:16], seen.hazy_keys[:16])
-            base.encode(seen.target, seen.target_keys)
     peak_memory()
     train(recipe, replace(base.schedule, steps=WARM_UP + TIMED + 1, accumulate=1, precision=precision), out)
     return statistics.median(
@@ -139,17 +140,28 @@ def time_inference(generator: LoraGenerator, precision: str, compare: bool) -> N
     row(f"{name}; plain: two branches in turn", one, seconds(lambda: [branches(p[None]) for p in both]), memory)
     row(f"{name}; plain: two branches as a batch", one, seconds(lambda: branches(both)), memory)
 
-    def tapped(level: float) -> list[tuple[Tensor, Tensor]]:
-        layers = []
-        generator.generate(tile, level, silent, lambda queries, keys, grid: layers.append((queries, keys)))
-        return layers
 
-    layers = [(hq, lq, hk, lk) for (hq, hk), (lq, lk) in zip(tapped(1), tapped(0), strict=True)]
+@torch.no_grad()
+def time_attention(generator: LoraGenerator, side: int) -> None:
+    """Eq. 8 to 10 on the queries and keys of one step of each branch."""
+    latent = torch.randn(1, 4, side // VAE_STRIDE, side // VAE_STRIDE, device=DEVICE)
+
+    def tapped(prompt: Tensor) -> list[tuple[Tensor, Tensor]]:
+        layers = []
+        with tapping(generator.model.unet, lambda queries, keys, _: layers.append((queries, keys)), size_of(latent)):
+            generator.model(latent, torch.tensor([49], device=DEVICE), prompt[None], latent)
+        return layers if ON_GPU else [(queries.float(), keys.float()) for queries, keys in layers]
+
+    layers = [
+        (hq, lq, hk, lk) for (hq, hk), (lq, lk) in zip(tapped(generator.high), tapped(generator.low), strict=True)
+    ]
     error = max((generative_score(x[0], *x[2:]) - literal_score(*(y.float() for y in x))).abs().max() for x in layers)
-    fused = seconds(lambda: [generative_score(hq, hk, lk) for hq, _, hk, lk in layers], 5)
-    literal = seconds(lambda: [literal_score(*layer) for layer in layers], 5)
+    fused = seconds(lambda: [generative_score(hq, hk, lk) for hq, _, hk, lk in layers], 2 * WARM_UP + 1)
+    literal = seconds(lambda: [literal_score(*layer) for layer in layers], 2 * WARM_UP + 1)
     row(
-        f"Attention map, {len(layers)} layers, {precision}, within {error:.0e}; plain: Eq. 8 as printed", fused, literal
+        f"Attention map at {side}x{side}, {len(layers)} layers, within {error:.0e}; plain: Eq. 8 as printed",
+        fused,
+        literal,
     )
 
 
@@ -157,8 +169,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tiny", action="store_true", help="a tiny architecture at 64x64")
     small = parser.parse_args().tiny
-    side, steps = (64, 2) if small else (512, STEPS)
-    usual, other = ("bf16", "fp16") if ON_GPU else ("no", "bf16")
+    side, steps = (64, 2) if small else (512 if ON_GPU else 256, STEPS)
+    usual = "bf16"
     with DEVICE:
         spare = tiny() if small else full_size()
     spare.to("cpu")
@@ -173,8 +185,8 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name() if ON_GPU else 'CPU'}, torch {torch.__version__}, {side}x{side}\n")
     print("| | Ours, ms | Plain, ms | Times faster | Our peak memory |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        settings = [(12, usual, True), (3, usual, True), (12, usual, False), (12, other, True)]
-        for index, (batch, precision, checkpointing) in enumerate(settings):
+        settings = [(3, usual, True), (12, usual, True), (12, usual, False), (12, "fp16", True)]
+        for index, (batch, precision, checkpointing) in enumerate(settings if ON_GPU else settings[:1]):
             out = Path(folder, str(index))
             ours = time_training(StableDiffusionBase(model(), crop=side), batch, precision, checkpointing, out)
             memory, plain = peak_memory(), None
@@ -182,10 +194,12 @@ def main() -> None:
                 plain = time_training(EncodingEachTime(model(), side), batch, precision, checkpointing, out / "plain")
             name = f"Training, batch {batch}, {precision}{'' if checkpointing else ', no checkpointing'}"
             row(f"{name}{'; plain: encoding each time' if plain else ''}", ours, plain, memory)
-            if batch == 12 and checkpointing:
+            if index == 0 or precision != usual:
                 lora, dtype = out / "model.safetensors", DTYPES[precision]
                 generator = LoraGenerator.load(model(), lora, steps=steps, device=DEVICE, dtype=dtype)
                 time_inference(generator, precision, compare=precision == usual)
+                if precision == usual:
+                    time_attention(generator, side if small else 512)
                 del generator
 
 
