@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 import stable_diffusion_base
 from beyondhaze_core.generation import prompts
 from beyondhaze_core.generation.lora_file import Lora
-from beyondhaze_core.model_file import BUNDLED
+from beyondhaze_core.model_file import BUNDLED, load_model
 from build_pairs import build_pairs
 from loop import Schedule
 from pair_set import read_pair_set
@@ -148,6 +148,14 @@ def test_two_processes_train_one_lora(pairs, base, tmp_path):
     assert all(lora.change(layer).any() for layer in lora.layers)
     assert (lora.info.base, lora.info.family, lora.info.high_prompt) == ("tiny-sd2", "SD 2 inpainting", prompts.HIGH)
     assert [json.loads(line)["step"] for line in (tmp_path / "losses.jsonl").read_text().splitlines()] == [1, 2]
+
+
+def test_a_compact_generator_is_tuned_into_a_compact_generator(pairs, tmp_path):
+    original = load_model(BUNDLED / "generator.safetensors")
+    schedule = Schedule(steps=1, lr=1e-2, decay="constant")
+    tuned = load_model(train_lora(pairs, BUNDLED / "generator.safetensors", tmp_path, schedule, **SMALL))
+    changed = [not torch.equal(a, b) for a, b in zip(original.parameters(), tuned.parameters(), strict=True)]
+    assert tuned.kind == original.kind and any(changed) and not all(changed)
 
 
 def test_diffusers_loads_the_whole_file(base, tmp_path):

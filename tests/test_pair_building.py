@@ -121,6 +121,13 @@ def test_a_spandrel_upscaler_makes_the_detail_targets(build, tmp_path, name):
     assert (detail - (initial + 0.1).clamp(0, 1)).abs().mean() < 0.01
 
 
+@pytest.mark.parametrize("name", ["page.safetensors", "page.pth"])
+def test_a_file_that_is_no_upscaler_is_named(tmp_path, name):
+    (tmp_path / name).write_text("<html>Not found</html>")
+    with pytest.raises(ValueError, match=f"{name} is not an upscaler"):
+        Upscaler(tmp_path / name)
+
+
 def test_a_flux_controlnet_makes_the_detail_targets(build, tmp_path):
     torch.manual_seed(0)
     shape = {

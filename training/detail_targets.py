@@ -1,10 +1,12 @@
 """The detail enhancement model of BeyondHaze section 3.2: four ways to a sharper version of the teacher's result."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
 from beyondhaze_core.dehazing import dehaze
@@ -60,7 +62,7 @@ class Upscaler(Enhancer):
             else:
                 weights = torch.load(path, map_location="cpu", weights_only=True)
                 model = spandrel.ModelLoader().load_from_state_dict(spandrel.canonicalize_state_dict(weights))
-        except spandrel.UnsupportedModelError as error:
+        except (spandrel.UnsupportedModelError, SafetensorError, pickle.UnpicklingError, RuntimeError) as error:
             raise ValueError(f"{path} is not an upscaler that spandrel knows") from error
         if not isinstance(model, spandrel.ImageModelDescriptor) or model.input_channels != 3:
             raise ValueError(f"{path} is not a model from one RGB picture to another")
