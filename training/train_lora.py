@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from accelerate import PartialState
-from accelerate.utils import parse_flag_from_env
 
 from beyondhaze_core.model_file import read_stamp
 from folder_settings import claim, fingerprint
@@ -66,8 +65,6 @@ def train_lora(
 
 
 def main() -> None:
-    # The first call decides how processes meet, and by itself it ignores a launcher's choice of the CPU.
-    PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
     first = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     first.add_argument("--base", default="")
     adapter = base_class(first.parse_known_args()[0].base)
