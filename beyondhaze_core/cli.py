@@ -1,6 +1,7 @@
 """The ``beyondhaze`` command's options. Torch loads only once they are parsed, so ``--help`` answers at once."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -11,6 +12,14 @@ from . import defaults, fog_options
 
 _PAPER_METRICS = ["musiq", "tres", "clipiqa", "hyperiqa", "maniqa"]
 _ONE_OR_EACH = "one file for all, or a folder with one named like each photo"
+
+
+def script() -> int:
+    """`main` as a whole process. Collecting garbage among torch's and diffusers' imports would take a third of its time."""
+    gc.disable()
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -152,4 +161,4 @@ def _compare_options(command: argparse.ArgumentParser) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(script())

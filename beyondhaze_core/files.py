@@ -90,7 +90,7 @@ def _decode(file: Image.Image, path: Path) -> Photo:
     orientation = exif.pop(ExifTags.Base.Orientation, 1)
     if orientation in _UPRIGHT and not upright:
         swap, axes = _UPRIGHT[orientation]
-        pixels = np.flip(pixels.swapaxes(0, swap), axes)
+        pixels = np.flip(pixels.swapaxes(0, swap), tuple(axes))
     image = torch.from_numpy(pixels.astype(np.float32, order="C"))[None].movedim(-1, 1)
     if pixels.dtype.kind != "f":
         image /= np.iinfo(pixels.dtype).max

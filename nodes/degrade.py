@@ -18,7 +18,7 @@ class Degrade(io.ComfyNode):
             category=CATEGORY,
             description="Buries a clear photo under light and noise, to make a training pair. For a look, use Fog.",
             inputs=[
-                io.Image.Input("image", tooltip="Clear photos. Each in a batch gets its own light and noise."),
+                io.Image.Input("image", tooltip="Clear photos. Each gets its own light and noise."),
                 slider(
                     "severity",
                     PAPER_SEVERITY,

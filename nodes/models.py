@@ -1,6 +1,7 @@
 """Our networks under ComfyUI's memory management, which moves them to the GPU for a run and off it when needed."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from comfy import model_management
@@ -20,27 +21,39 @@ class Managed:
     def __init__(self, value: Any, network: nn.Module | None = None) -> None:
         self.value = value
         network = value if isinstance(value, nn.Module) else network
-        self.patcher = network and ModelPatcher(
-            network, model_management.get_torch_device(), model_management.unet_offload_device()
-        )
+        devices = model_management.get_torch_device(), model_management.unet_offload_device()
+        self.patcher = None if network is None else ModelPatcher(network, *devices)
 
 
-_kept: dict[str, Managed] = {}
+@cache
+def _bundled(name: str) -> Managed:
+    """These are small, so they stay in main memory once ComfyUI has taken them off the GPU."""
+    return Managed(load_model(BUNDLED / f"{name}.safetensors"))
 
 
-def kept(key: str, build: Callable[[], Managed]) -> Managed:
-    """A model that no loader node holds. It is built once, and dropped when ComfyUI unloads it."""
-    if key not in _kept:
-        _kept[key] = model = build()
+_disposable: dict[str, Managed] = {}
+
+
+def disposable(key: str, build: Callable[[], Managed]) -> Managed:
+    """A large model that no output refers to. Its weights are freed when ComfyUI unloads it, and built again later."""
+    model = _disposable.get(key)
+    if model is None or (model.patcher is not None and next(model.patcher.model.parameters()).is_meta):
+        model = _disposable[key] = build()
         if model.patcher is not None:
-            model.patcher.add_callback(CallbacksMP.ON_DETACH, lambda _, unloaded: unloaded and _kept.pop(key, None))
-    return _kept[key]
+            model.patcher.add_callback(CallbacksMP.ON_DETACH, _free_weights)
+    return model
+
+
+def _free_weights(patcher: ModelPatcher, unloaded: bool) -> None:
+    # The empty network has to live on: dropping it here would shorten the list that ComfyUI is walking.
+    if unloaded:
+        patcher.model.to("meta")
 
 
 def chosen(connected: Any, kind: type, socket: str, bundled: str) -> Any:
     """What is ``connected`` to the input ``socket`` if it is a ``kind``, or the ``bundled`` model if nothing is."""
     if connected is None:
-        return kept(bundled, lambda: Managed(load_model(BUNDLED / f"{bundled}.safetensors")))
+        return _bundled(bundled)
     value = connected.value if isinstance(connected, Managed) else connected
     if not isinstance(value, kind):
         actual = getattr(value, "kind", "generator").replace("-", " ")

@@ -9,7 +9,7 @@ from ..beyondhaze_core.quality.measures import MEASURING_SIDE
 from ..beyondhaze_core.quality.report import as_text, score_table
 from ..beyondhaze_core.quality.scoring import LARGEST_SIZE
 from .folders import model_folders
-from .models import Managed, kept, on_device
+from .models import Managed, disposable, on_device
 from .progress import node_progress
 from .sockets import CATEGORY, from_image, from_optional_image
 
@@ -73,7 +73,7 @@ class Score(io.ComfyNode):
         other_metric: str = "",
     ) -> io.NodeOutput:
         name = other_metric.strip() or metric
-        (measure,) = on_device(kept(f"metric {name}", lambda: _managed_metric(name)))
+        (measure,) = on_device(disposable(f"metric {name}", lambda: _managed_metric(name)))
         if before is None and not measure.needs_reference:
             before = reference
         if before is not None and len(before) not in (1, len(image)):

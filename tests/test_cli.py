@@ -82,12 +82,11 @@ def test_fog_takes_each_frames_depth_and_drifts(run):
     assert_file_holds("t/1.png", fogged.transmission[1:])
 
 
-def test_degrade_draws_anew_for_each_photo_and_avoids_jpeg(run):
-    for name in "ab":
-        write_rgb(f"in/{name}.jpg", CLEAR)
+def test_degrade_gives_what_a_batch_gives_and_avoids_jpeg(run):
+    write_rgb("in/a.jpg", FOGGY), write_rgb("in/b.jpg", CLEAR)
     light = write_exact("light.png", FOGGY)
     code, output, _ = run("degrade in out --severity 0.7 --seed 3 --light-map light.png --bits 16 --light l --weight w")
-    pair = degrade(read_rgb("in/a.jpg").repeat(2, 1, 1, 1), 0.7, 3, light_map=light)
+    pair = degrade(torch.cat([read_rgb("in/a.jpg"), read_rgb("in/b.jpg")]), 0.7, 3, light_map=light)
     assert code == 0 and f"b.jpg: severity {pair.severity[1]:.3f}" in output
     for folder, expected in [("out", pair.image), ("l", pair.light_map), ("w", pair.weight)]:
         assert_file_holds(f"{folder}/b.png", expected[1:])

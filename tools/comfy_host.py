@@ -25,7 +25,7 @@ from start import COMFYUI, ROOT
 
 PACK = "ComfyUI-BeyondHaze"
 _PACK_PARTS = ("nodes", "beyondhaze_core", "web", "workflows", "samples")
-_PATIENCE = 600
+_PATIENCE = 300
 _CLIENT = "beyondhaze"
 
 

@@ -56,6 +56,8 @@ def set_up(task: str) -> None:
         install("--editable", ".[dev,iqa]", *comfyui_requirements())
         # pyiqa also brings the desktop build of OpenCV, which lands on the same files and needs a screen's libraries.
         install("--force-reinstall", "--no-deps", "opencv-python-headless")
+        # And bitsandbytes, which none of the tested metrics uses, and which goes online whenever diffusers loads.
+        run("-m", "pip", "uninstall", "--yes", "bitsandbytes")
     done.write_bytes(project)
 
 

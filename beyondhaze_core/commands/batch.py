@@ -10,7 +10,7 @@ from torch import Tensor
 from ..files import Photo, read_photo, write_photo
 from ..progress import Progress
 from .paths import Companions, identity, photos_at, targets
-from .running import Failures, progress_bar, say
+from .running import Failures, say, start_work
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Batch:
 
     def run(self, process: Process) -> bool:
         failures, done = Failures(), 0
-        with progress_bar(len(self._photos)) as bar:
+        with start_work(len(self._photos)) as bar:
             for number, path in enumerate(self._photos):
 
                 def progress(share: float, finished: int = number) -> None:

@@ -70,8 +70,7 @@ def run_fog(options: Namespace) -> bool:
 
 def run_degrade(options: Namespace) -> bool:
     def process(item: Item) -> dict[str, Tensor]:
-        seed = options.seed + item.number
-        pair = degrade(item.image, options.severity, seed, light_map=item.companion, progress=item.progress)
+        pair = degrade(item.image, options.severity, options.seed, light_map=item.companion, progress=item.progress)
         say(f"{item.path.name}: severity {float(pair.severity):.3f}", to_output=True)
         return {"output": pair.image, "light": pair.light_map, "weight": pair.weight}
 

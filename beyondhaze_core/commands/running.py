@@ -1,5 +1,6 @@
 """What every command shares: the device, messages, and going on after a bad file."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,8 +25,11 @@ def say(message: str, to_output: bool = False) -> None:
     tqdm.write(message.encode(encoding, "backslashreplace").decode(encoding), stream)
 
 
-def progress_bar(photos: int) -> tqdm:
-    """Shown only on a terminal."""
+def start_work(photos: int) -> tqdm:
+    """Call once the models are loaded. Gives a progress bar, which shows only on a terminal."""
+    if not gc.isenabled():  # See `cli.script`.
+        gc.freeze()
+        gc.enable()
     return tqdm(total=photos, disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}, {remaining} left")
 
 

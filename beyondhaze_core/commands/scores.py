@@ -11,7 +11,7 @@ from ..quality import load_metric, score
 from ..quality.base import Metric
 from ..quality.report import Cell, Table, as_csv, as_markdown, as_text, complete_means, score_table
 from .paths import Companions, photos_at
-from .running import Failures, choose_device, progress_bar, say
+from .running import Failures, choose_device, say, start_work
 
 Scores = dict[Path, list[list[float]]]
 """For each photo and each metric, a score for each version of the photo."""
@@ -76,7 +76,7 @@ def _score_all(
     photos: list[Path], others: list[Companions], metrics: list[Metric], options: Namespace, failures: Failures
 ) -> Scores:
     references, scores = Companions(options.reference), {}
-    with progress_bar(len(photos)) as bar:
+    with start_work(len(photos)) as bar:
         for path in photos if metrics else []:
             with failures.noted(path):
                 versions = [read_photo(path).image, *(other.read(path) for other in others)]

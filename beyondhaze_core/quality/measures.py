@@ -26,7 +26,7 @@ def at_measuring_size(image: Tensor) -> Tensor:
 def resized_in_8_bits(image: Tensor, size: Size, kernel: Image.Resampling) -> Tensor:
     """What Pillow makes of the saved picture. Published scores include its rounding, which moves ClipIQA by 0.02."""
     pictures = [Image.fromarray(quantize(picture[None])).resize(size[::-1], kernel) for picture in image]
-    return torch.from_numpy(np.stack(pictures)).to(image.device).movedim(-1, 1) / 255
+    return torch.from_numpy(np.array(pictures)).to(image.device).movedim(-1, 1) / 255
 
 
 def psnr(image: Tensor, reference: Tensor) -> Tensor:

@@ -26,9 +26,10 @@ def score_table(metric: Metric, names: Sequence[str], scores: Sequence[float], b
     if len(rows) > 1:
         means, count = complete_means(values)
         rows.append(("mean" if count == len(values) else f"mean of {count}", means))
-    if not before:
-        return [("image", "score"), *((name, *row) for name, row in rows)]
-    return [("image", "before", "after", "change"), *((name, *row, _change(metric, *row)) for name, row in rows)]
+    table: list[list[Cell]] = [["image", "before", "after", "change"] if before else ["image", "score"]]
+    for name, row in rows:
+        table.append([name, *row, _change(metric, *row)] if before else [name, *row])
+    return table
 
 
 def _change(metric: Metric, before: float, after: float) -> str:

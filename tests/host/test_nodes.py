@@ -186,14 +186,19 @@ def test_memory_returns_after_20_runs_and_an_unload(host):
         host.call("ProbeMemory", run=time.monotonic_ns())  # ComfyUI frees after its next job, at the latest.
         return host.call("ProbeMemory", run=time.monotonic_ns())[0]
 
-    find_weights([])
-    at_first = bytes_after_unloading()
-    for seed in range(20):
+    def run_everything(seed):
         graph = Graph()
         foggy = graph.add("BeyondHazeFog", image=CLEAR, seed=seed)
         node = graph.add(DEHAZE, image=foggy[0], seed=seed)
         level_map = graph.add("BeyondHazeGenerativeMap", result=node[2])
-        graph.add(SCORE, image=level_map[1], before=graph.add(DEGRADE, image=CLEAR)[0], size=32)
+        degraded = graph.add(DEGRADE, image=CLEAR)
+        graph.add(SCORE, image=level_map[1], before=degraded[0], metric="clipiqa" if seed else "haze", size=32)
         host.run(graph)
+
+    find_weights([])
+    run_everything(0)  # The bundled models stay in main memory.
+    at_first = bytes_after_unloading()
+    for seed in range(1, 21):
+        run_everything(seed)
     assert host.call("ProbeMemory", run=0)[0] > at_first + 100e6
     assert bytes_after_unloading() < at_first + 0.5e6

@@ -18,7 +18,7 @@ class ProbeMemory:
         """The bytes of all live tensors. A new value of ``run`` keeps ComfyUI from answering from its cache."""
         gc.collect()
         tensors = (item for item in gc.get_objects() if issubclass(type(item), torch.Tensor))
-        storages = (tensor.untyped_storage() for tensor in tensors if tensor.layout == torch.strided)
+        storages = (tensor.untyped_storage() for tensor in tensors if not (tensor.is_sparse or tensor.is_meta))
         return (sum({storage._cdata: storage.nbytes() for storage in storages}.values()),)
 
 
