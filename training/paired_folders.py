@@ -1,8 +1,8 @@
 """Finds hazy and clear photos of the same scenes, in the layouts that data sets come in.
 
-    hazy/a.jpg                 clear/a.png               plain folders
-    hazy/01_outdoor_hazy.jpg   GT/01_outdoor_GT.jpg      O-HAZE, I-HAZE, Dense-Haze
-    01_hazy.png                01_GT.png                 NH-HAZE
+hazy/a.jpg                 clear/a.png               plain folders
+hazy/01_outdoor_hazy.jpg   GT/01_outdoor_GT.jpg      O-HAZE, I-HAZE, Dense-Haze
+01_hazy.png                01_GT.png                 NH-HAZE
 """
 
 import re
@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from photos import LONG_SIDE, Photos, raise_all
-
 from beyondhaze_core.files import list_photos
+from photos import LONG_SIDE, Photos, raise_all
 
 _ROLES = {"hazy": "hazy", "clear": "clear", "gt": "clear"}
 _ROLE_SUFFIX = re.compile(rf"[_\- ]({'|'.join(_ROLES)})$")
@@ -51,7 +50,9 @@ def _scenes(folder: Path) -> dict[str, dict[str, list[Path]]]:
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is not a folder")
     inner = [path for path in sorted(folder.iterdir()) if path.is_dir() and not path.name.startswith((".", "__"))]
-    files = [(path, _ROLES[sub.name.lower()]) for sub in inner if sub.name.lower() in _ROLES for path in list_photos(sub)]
+    files = [
+        (path, _ROLES[sub.name.lower()]) for sub in inner if sub.name.lower() in _ROLES for path in list_photos(sub)
+    ]
     files += [(path, _ROLES[end[1]]) for path in list_photos(folder) if (end := _ROLE_SUFFIX.search(path.stem.lower()))]
     # An unpacked archive wraps the set in one more folder. Among several, one may be a test split: the user chooses.
     if not files and len(inner) == 1:

@@ -1,0 +1,22 @@
+"""The fog model: everything that Fog has learned, in one file."""
+
+from torch import nn
+
+from ..fog_options import METHODS
+from ..model_file import StoredModel
+from .distance import DistanceNet
+from .lighting import SceneLight
+from .methods import DarkChannelFog, DepthAwareFog, GridNetFog, SceneFog, SimpleFog
+
+
+class FogGenerator(StoredModel):
+    """``training/train_fog.py`` trains the methods and the light; ``training/train_distance.py`` the distance."""
+
+    kind = "fog-generator"
+
+    def __init__(self, channels: int = 16, growth: int = 16) -> None:
+        super().__init__(channels=channels, growth=growth)
+        self.distance = DistanceNet()
+        self.light = SceneLight()
+        methods = (SceneFog(), GridNetFog(channels, growth), SimpleFog(), DepthAwareFog(), DarkChannelFog())
+        self.methods = nn.ModuleDict(dict(zip(METHODS, methods, strict=True)))

@@ -1,0 +1,109 @@
+"""The five ways to tell where fog lies and what colour it has. Each looks at a small copy of the photo."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..gridnet import GridNet
+from ..images import size_of
+from ..resample import resize
+from .view import View, shrink
+
+_PAPER_COLOR = (0.8, 0.8, 0.9)
+_DAY_THICKNESS, _NIGHT_THICKNESS = 0.45, 0.7
+SKY_THICKNESS = 10.0
+
+
+class Veil(NamedTuple):
+    """What a method sees, at the trained density."""
+
+    thickness: Tensor
+    """Optical depth ``[B, 1, h, w]``."""
+    color: Tensor | None = None
+    """The method's own sRGB airlight ``[1, 3, 1, 1]``. None for the scene's light, which mixes in linear light."""
+    texture: Tensor | None = None
+    """The generator's ``alpha F`` ``[B, 3, h, w]``, which belongs with its own thickness and colour."""
+    sky: Tensor | None = None
+    """The share of each pixel that is sky, as maps for `sky_matte`."""
+
+
+def height_ramp(like: Tensor) -> Tensor:
+    """Eq. 2's ``G_y``: ``[h, 1]``, from 0 at the top to 1 at the bottom."""
+    return torch.linspace(0, 1, like.shape[-2], device=like.device)[:, None]
+
+
+class SceneFog(nn.Module):
+    """Ours: thickness grows with the estimated distance, and the sky is beyond it all."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_thickness = nn.Parameter(torch.tensor(0.0))
+
+    def forward(self, view: View) -> Veil:
+        outdoors = _NIGHT_THICKNESS + (_DAY_THICKNESS - _NIGHT_THICKNESS) * view.daylight
+        scale = torch.lerp(outdoors, self.log_thickness.exp(), view.indoors)
+        return Veil(scale * view.land_thickness, sky=view.sky)
+
+
+class GridNetFog(nn.Module):
+    """The paper's generator: the terms of Eq. 1, ``I = J t' + A (1 - t') + alpha F``."""
+
+    ALPHA, SLOPE, FIRST_BETA = 0.1, 0.4, 0.5
+
+    def __init__(self, channels: int, growth: int) -> None:
+        super().__init__()
+        self.backbone = GridNet(channels, growth).start_at_zero()
+        widths = (3, 32, 16, 1)
+        first, second, third = (
+            nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="replicate")
+            for inputs, outputs in pairwise(widths)
+        )
+        self.transmission = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), third)
+        self.color_shift = nn.Parameter(torch.zeros(1, 3, 1, 1))
+        self.beta = nn.Parameter(torch.tensor(self.FIRST_BETA))
+
+    def forward(self, view: View) -> Veil:
+        # Eq. 2 upside down, so that fog thickens towards the far side.
+        modulation = 1 - self.SLOPE * (1 - height_ramp(view.image))
+        thickness = -F.logsigmoid(self.transmission(view.image).float()) - modulation.log()
+        color = self.color_shift.new_tensor(_PAPER_COLOR).view(1, 3, 1, 1) + 0.1 * self.color_shift.tanh()
+        strength = self.beta / self.FIRST_BETA
+        # Fog's features are broad. On a small copy the backbone sees the whole scene, and costs little.
+        features = resize(self.backbone(2 * shrink(view.image, 4) - 1).float(), size_of(view.image))
+        return Veil(strength * thickness, color, strength * self.ALPHA * features)
+
+
+class SimpleFog(nn.Module):
+    """One transmission and one colour everywhere. Both are fitted to the training pairs, as in the other baselines."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.color_logit = nn.Parameter(torch.tensor(_PAPER_COLOR).logit().view(1, 3, 1, 1))
+        self.log_thickness = nn.Parameter(torch.tensor(-0.5))
+
+    def forward(self, view: View) -> Veil:
+        return Veil(self.log_thickness.exp() * self.pattern(view), self.color_logit.sigmoid())
+
+    def pattern(self, view: View) -> Tensor:
+        return torch.ones_like(view.image[:, :1])
+
+
+class DepthAwareFog(SimpleFog):
+    """``t = exp(-beta d)``, on our estimate of the distance ``d``."""
+
+    def pattern(self, view: View) -> Tensor:
+        return view.land_thickness * (SKY_THICKNESS / view.land_thickness) ** view.layout.sky
+
+
+class DarkChannelFog(SimpleFog):
+    """The dark channel prior in reverse: fog is thickest where the photo's dark channel is bright."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_floor = nn.Parameter(torch.tensor(-1.0))
+
+    def pattern(self, view: View) -> Tensor:
+        return self.log_floor.exp() - torch.log1p(-0.95 * view.dark_channel)

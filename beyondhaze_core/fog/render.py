@@ -1,0 +1,107 @@
+"""Fog is worked out on a small view of the photo, then laid over the photo itself, one band of rows at a time."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from .. import haze
+from ..color import smoothstep, to_linear, to_srgb
+from ..images import check_output, size_of
+from ..resample import enlarged_bands, resize
+from .generator import FogGenerator
+from .look import Look
+from .methods import SKY_THICKNESS, Veil
+from .patches import patches, placement
+from .sky import sky_matte
+from .view import View
+
+
+def foggy_bands(
+    photo: Tensor, view: View, look: Look, model: FogGenerator, depth: Tensor | None = None, frame: int = 0
+) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Yield ``(rows, foggy colours, transmission)`` for each band of ``photo`` ``[B, 3, H, W]``."""
+    veil: Veil = model.methods[look.method](view)
+    if depth is not None or look.color != "auto":
+        veil = veil._replace(texture=None, color=veil.color if veil.texture is None and look.color == "auto" else None)
+    colors = _Colors(view, veil, look, model)
+    transmissions = _transmission_bands(photo, veil, look, depth, frame)
+    for (rows, transmission), (_, maps) in zip(transmissions, enlarged_bands(colors.maps, size_of(photo)), strict=True):
+        yield rows, colors.mix(photo[..., rows, :].clamp(0, 1), transmission, maps), transmission
+
+
+def foggy(photo: Tensor, view: View, look: Look, model: FogGenerator) -> Tensor:
+    """The whole foggy batch at once, with gradients: for training."""
+    return torch.cat([band for _, band, _ in foggy_bands(photo, view, look, model)], dim=2)
+
+
+def _transmission_bands(
+    photo: Tensor, veil: Veil, look: Look, depth: Tensor | None, frame: int
+) -> Iterator[tuple[slice, Tensor]]:
+    check_output(veil.thickness, "The fog model")
+    size = size_of(veil.thickness)
+    field = (
+        patches(size, look.seed, look.drift * frame, photo.device) if look.patchiness else photo.new_zeros(1, 1, *size)
+    )
+    gain, extra = (look.amount * term for term in placement(field, look.patchiness, look.ground))
+    land = torch.exp(-gain * veil.thickness - extra)
+    if depth is not None:
+        for rows, maps in enlarged_bands(torch.cat([gain, extra], dim=1), size_of(photo)):
+            yield rows, torch.exp(-maps[:, :1] * _thickness_at(depth[..., rows, :]) - maps[:, 1:])
+    elif veil.sky is None:
+        yield from enlarged_bands(land, size_of(photo))
+    else:
+        check_output(veil.sky, "The fog model")
+        sky = torch.exp(-gain * veil.thickness.clamp_min(SKY_THICKNESS) - extra)
+        for rows, maps in enlarged_bands(torch.cat([land, sky, veil.sky], dim=1), size_of(photo)):
+            yield rows, torch.lerp(maps[:, :1], maps[:, 1:2], sky_matte(maps[:, 2:], photo[..., rows, :].clamp(0, 1)))
+
+
+def _thickness_at(depth: Tensor) -> Tensor:
+    """Depth nodes give nearness, about the inverse of distance: white has little fog, and black as much as sky."""
+    return 0.6 * (1.15 - depth) / (depth + 0.07)
+
+
+class _Colors:
+    """The airlight and the glow as small maps, and how they mix with a band of the photo."""
+
+    def __init__(self, view: View, veil: Veil, look: Look, model: FogGenerator) -> None:
+        size = size_of(view.image)
+        self.linear = veil.color is None
+        self.glows = look.glow > 0
+        if veil.color is not None:
+            airlight = veil.color
+        elif isinstance(look.color, str):
+            # Thicker fog scatters light more often, so it is a little brighter.
+            airlight = resize(model.light(view), size) * look.amount**0.15
+        else:
+            airlight = to_linear(view.image.new_tensor(look.color)).view(1, 3, 1, 1)
+        # Both grow with the share of light that is scattered, which is 0.63 at the trained density.
+        scattered = 1 - math.exp(-look.amount)
+        parts = [airlight.expand_as(view.image)]
+        if self.glows:
+            halo = resize(haze.glow(view.lamps, -0.3), size) * (look.glow * scattered * 0.9)
+            parts += [halo, view.lamp_gate * min(look.glow, 1.0)]
+        if veil.texture is not None:
+            parts.append(veil.texture * (scattered / (1 - math.exp(-1))))
+        self.maps = torch.cat(parts, dim=1)
+        check_output(self.maps, "The fog model")
+
+    def mix(self, band: Tensor, transmission: Tensor, maps: Tensor) -> Tensor:
+        airlight, halo, gate, texture = maps.tensor_split([3, 6, 7] if self.glows else [3, 3, 3], dim=1)
+        if self.linear:
+            clear = to_linear(band)
+            mixed = haze.scatter(clear, transmission, airlight)
+        else:
+            # Eq. 1 and the baselines mix the stored values, not light.
+            mixed = haze.scatter(band, transmission, airlight)
+            mixed = (mixed + texture if texture.numel() else mixed).clamp(0, 1)
+            if not self.glows:
+                return mixed
+            clear, mixed = to_linear(band), to_linear(mixed)
+        if self.glows:
+            # A lamp is far brighter than the white it was clipped to, so it shines through.
+            lamp = gate * smoothstep(clear.amax(1, keepdim=True), 0.5, 1.0)
+            mixed = torch.addcmul(mixed + halo, clear, lamp * ((transmission + 1e-12) ** 0.2 - transmission))
+        return to_srgb(mixed)

@@ -1,0 +1,90 @@
+"""The small copy of a photo that all of fog's estimates are made on, and what is read from it."""
+
+import math
+from functools import cached_property
+
+from torch import Tensor
+
+from ..color import luminance, smoothstep, to_linear
+from ..haze import lamp_light
+from ..images import size_of
+from ..quality.measures import dark_channel
+from ..resample import Size, blur, resize
+from .distance import DISTANCE_SIDE, SKY_LEVEL, DistanceNet, Layout
+from .edges import snap
+from .sky import sky_maps
+
+SIDE = 320
+"""A view has the area of a square of this side."""
+_LEVEL_RATIO, _MIDDLE_LEVEL = 1.6, 4
+
+
+class View:
+    """``photo`` ``[B, 3, H, W]`` at a size that depends on its shape alone, so that a preview gets the same fog."""
+
+    def __init__(self, photo: Tensor, distance: DistanceNet) -> None:
+        self.image = resize(photo, _working_size(size_of(photo), SIDE)).clamp(0, 1).contiguous()
+        self._distance = distance
+
+    @cached_property
+    def linear(self) -> Tensor:
+        return to_linear(self.image)
+
+    @cached_property
+    def layout(self) -> Layout:
+        size = size_of(self.image)
+        level, sky, setting = self._distance.estimate(resize(self.image, _working_size(size, DISTANCE_SIDE)))
+        return Layout(resize(level, size), resize(sky, size), setting)
+
+    @cached_property
+    def land_thickness(self) -> Tensor:
+        """``[B, 1, h, w]``: the relative optical depth of everything but the sky, 1 in the middle distance."""
+        level = SKY_LEVEL * snap(self.image, self.layout.level, 3, 0.05)
+        thickness: Tensor = _LEVEL_RATIO ** (level - _MIDDLE_LEVEL)
+        return thickness
+
+    @cached_property
+    def sky(self) -> Tensor:
+        """The maps for `sky_matte`."""
+        return sky_maps(self.image, self.layout.sky, self.daylight)
+
+    @cached_property
+    def dark_channel(self) -> Tensor:
+        """``[B, 1, h, w]``: the darkest value within 15x15 pixels, refined by the guided filter."""
+        return snap(self.image, dark_channel(self.image), 8, 0.03).clamp(0, 1)
+
+    @cached_property
+    def daylight(self) -> Tensor:
+        """``[B, 1, 1, 1]``: 1 outdoors by day, 0 indoors and at night."""
+        return self.layout.setting[:, :1] * smoothstep(self._brightness, 0.08, 0.25)
+
+    @cached_property
+    def indoors(self) -> Tensor:
+        """``[B, 1, 1, 1]``: 1 in a room."""
+        return self.layout.setting[:, 2:]
+
+    @cached_property
+    def lamp_gate(self) -> Tensor:
+        """``[B, 1, h, w]``: how far a clipped pixel counts as a lamp. White walls, snow and clouds do not."""
+        bright = smoothstep(shrink(self.image.amax(1, keepdim=True), 4), 0.7, 0.95)
+        isolated = 1 - 0.92 * smoothstep(blur(bright, 0.03 * max(size_of(bright))), 0, 0.3)
+        dark_scene = (1 - smoothstep(self._brightness, 0.25, 0.5)) * (1 - self.daylight)
+        return resize(dark_scene * isolated, size_of(self.image))
+
+    @cached_property
+    def lamps(self) -> Tensor:
+        """The linear light of the lamps, at half the view's size."""
+        return shrink(lamp_light(self.linear) * self.lamp_gate, 2)
+
+    @cached_property
+    def _brightness(self) -> Tensor:
+        return luminance(self.image).mean((2, 3), keepdim=True)
+
+
+def shrink(maps: Tensor, factor: int) -> Tensor:
+    return resize(maps, (maps.shape[2] // factor, maps.shape[3] // factor))
+
+
+def _working_size(size: Size, side: int) -> Size:
+    stretch = min(max(math.sqrt(size[1] / size[0]), 0.5), 2.0)
+    return 32 * round(side / stretch / 32), 32 * round(side * stretch / 32)

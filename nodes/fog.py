@@ -1,0 +1,64 @@
+"""The node that adds fog."""
+
+from typing import Any
+
+from comfy_api.latest import io
+from torch import Tensor
+
+from ..beyondhaze_core import fog_options
+from ..beyondhaze_core.fog import add_fog
+from ..beyondhaze_core.fog.generator import FogGenerator
+from .models import chosen, on_device
+from .progress import node_progress
+from .sockets import CATEGORY, ModelSocket, from_image, from_optional_image, seed_input, slider, to_image, to_mask
+
+
+class Fog(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="BeyondHazeFog",
+            display_name="BeyondHaze Fog",
+            category=CATEGORY,
+            description="Adds fog that thickens with distance and is lit by the scene, by day or by night.",
+            inputs=[
+                io.Image.Input("image", tooltip="Clear photos or video frames, of any size."),
+                io.Combo.Input(
+                    "method",
+                    list(fog_options.METHODS),
+                    default=fog_options.METHODS[0],
+                    tooltip="scene looks best: it estimates distance and takes its light from the photo. gridnet is "
+                    "the fog paper's generator, and the other three are its baselines.",
+                ),
+                slider("density", fog_options.DENSITY, "0 is no fog. 1 leaves little but the foreground."),
+                io.String.Input(
+                    "color",
+                    default=fog_options.COLOR,
+                    tooltip="A code such as #c8d0dc; scene for the photo's own light; or auto, which is scene for the "
+                    "scene method and the trained colour for the others.",
+                ),
+                slider("glow", fog_options.GLOW, "Halos around lamps, in their colours.", high=fog_options.MAX_GLOW),
+                slider("patchiness", fog_options.PATCHINESS, "0 is even fog. 1 is banks with gaps between them."),
+                seed_input("Chooses the patches. All frames of a batch share them."),
+                io.Image.Input(
+                    "depth",
+                    optional=True,
+                    tooltip="A depth map of any size, white for near. It replaces the estimated distance.",
+                ),
+                ModelSocket.Input("model", optional=True, tooltip="A fog model of your own, from Load Model."),
+                slider("ground", 0.0, "0 fills the air. 1 lies low, and leaves the top clear.", optional=True),
+                slider("drift", 0.0, "How fast patches move across a batch. 1 crosses in 100 frames.", optional=True),
+            ],
+            outputs=[
+                io.Image.Output("image", tooltip="The foggy pictures."),
+                io.Mask.Output("transmission", tooltip="White where the scene is clear, black where only fog shows."),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, image: Tensor, depth: Tensor | None = None, model: Any = None, **settings: Any) -> io.NodeOutput:
+        photos = from_image(image)
+        (fog,) = on_device(chosen(model, FogGenerator, "model", "fog"), pixels=photos[0, 0].numel())
+        nearness = from_optional_image(depth, "depth")
+        result = add_fog(photos, **settings, depth=nearness, model=fog, progress=node_progress())
+        return io.NodeOutput(to_image(result.image), to_mask(result.transmission))
