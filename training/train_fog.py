@@ -1,0 +1,135 @@
+"""Train a fog model on pairs of hazy and clear photos.
+
+First the baselines and the scene's light, which have a few numbers each, are fitted to the pairs. Then the paper's
+generator is trained with Eq. 3. The distance network is copied from the bundled model.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from beyondhaze_core import fog_options
+from beyondhaze_core.fog.generator import FogGenerator
+from beyondhaze_core.fog.look import Look
+from beyondhaze_core.fog.render import foggy
+from beyondhaze_core.fog.view import SIDE, View, shrink
+from beyondhaze_core.images import size_of
+from beyondhaze_core.model_file import BUNDLED, load_as, save_model
+from beyondhaze_core.resample import resize
+from loop import Schedule, Task, run_script, train
+from paired_folders import read_pairs
+from perceptual import VggFeatures
+from photos import Photos
+
+BASELINES = fog_options.METHODS[2:]
+PAPER_EPOCHS = 100
+SCHEDULE = Schedule(steps=0, lr=1e-4, decay="constant", save_every=1000)
+HAZE_DENSITIES = (0.3, 0.5, 0.7)
+"""Real pairs differ in how thick their haze is. These span it."""
+
+
+def plain_look(method: str, density: float = fog_options.TRAINED_DENSITY) -> Look:
+    """A method as published: only ours has glow."""
+    return Look(method, density, glow=fog_options.GLOW if method == "scene" else 0.0)
+
+
+def generator_losses(predicted: Tensor, real: Tensor, vgg: VggFeatures) -> dict[str, Tensor]:
+    """The terms of Eq. 3."""
+    return {
+        "l1": F.l1_loss(predicted, real),
+        "perceptual": 0.04 * F.mse_loss(vgg(predicted)[-1], vgg(real)[-1]),
+        "dark": 0.1 * F.mse_loss(predicted.amin(1), real.amin(1)),
+    }
+
+
+class _FogTask(Task):
+    def __init__(self, model: FogGenerator, pairs: Photos) -> None:
+        super().__init__()
+        self.model, self.pairs = model.eval().requires_grad_(False), pairs
+
+    def preview(self) -> list[list[Tensor]]:
+        hazy, clear = self.pairs.views(3, SIDE, least=1).chunk(2, dim=1)
+        view = View(clear, self.model.distance)
+        made = [foggy(clear, view, plain_look(method), self.model) for method in fog_options.METHODS]
+        return [list(row) for row in zip(clear, hazy, *made, strict=True)]
+
+    def export(self, path: Path) -> None:
+        save_model(self.model, path)
+
+
+class FitTask(_FogTask):
+    """Raises each method's PSNR at whichever density suits a pair best, and less so at the middle one, to centre it."""
+
+    def __init__(self, model: FogGenerator, pairs: Photos, batch: int) -> None:
+        super().__init__(model, pairs)
+        self.batch, self.methods = batch, ("scene", *BASELINES)
+        self.examples: dict[int, tuple[View, Tensor]] = {}
+        for part in (model.light, *(model.methods[method] for method in self.methods)):
+            part.requires_grad_(True)
+
+    def forward(self) -> dict[str, Tensor]:
+        losses = dict.fromkeys(self.methods, torch.tensor(0.0))
+        for index in torch.randint(len(self.pairs), (self.batch,)).tolist():
+            view, hazy = self._example(index)
+            clear = shrink(view.image, 4)
+            for method in self.methods:
+                made = torch.cat([foggy(clear, view, plain_look(method, d), self.model) for d in HAZE_DENSITIES])
+                errors = (made - hazy).square().mean((1, 2, 3)).add(1e-6).log10()
+                losses[method] = losses[method] + (errors.min() + 0.25 * errors[1]) / self.batch
+        return losses
+
+    def _example(self, index: int) -> tuple[View, Tensor]:
+        """Whole photos, whose views are kept: estimating distance costs more than the fit."""
+        if index not in self.examples:
+            hazy, clear = self.pairs.scenes[index][None].float().chunk(2, dim=1)
+            view = View(clear, self.model.distance)
+            self.examples[index] = view, shrink(resize(hazy, size_of(view.image)), 4)
+        return self.examples[index]
+
+
+class GeneratorTask(_FogTask):
+    def __init__(self, model: FogGenerator, pairs: Photos, batch: int, synthetic: float) -> None:
+        super().__init__(model, pairs)
+        self.batch, self.synthetic, self.vgg = batch, synthetic, VggFeatures()
+        model.methods["gridnet"].requires_grad_(True)
+
+    def forward(self) -> dict[str, Tensor]:
+        hazy, clear = self.pairs.views(self.batch, SIDE, least=0.6).chunk(2, dim=1)
+        view = View(clear, self.model.distance)
+        hazy, clear = shrink(hazy, 3), shrink(clear, 3)
+        if torch.rand(()) < self.synthetic:
+            hazy = foggy(clear, view, plain_look(BASELINES[int(torch.randint(len(BASELINES), ()))]), self.model)
+        return generator_losses(foggy(clear, view, plain_look("gridnet"), self.model), hazy, self.vgg)
+
+
+def train_fog(
+    pairs: Photos, schedule: Schedule, out: Path, start: Path, batch: int = 1, synthetic: float = 0.1, fit: int = 200
+) -> Path:
+    """Both stages. ``start`` gives the distance network and the generator's size; ``fit`` counts the first's steps."""
+    model = FogGenerator(**(first := load_as(FogGenerator, start)).settings)
+    model.distance = first.distance
+    fitting = Schedule(steps=fit, lr=0.05, seed=schedule.seed)
+    train(FitTask(model, pairs, batch=3), replace(fitting, precision=schedule.precision), out / "fit")
+    schedule = replace(schedule, steps=schedule.steps or max(1, PAPER_EPOCHS * len(pairs) // batch))
+    return train(GeneratorTask(model, pairs, batch, synthetic), schedule, out)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"--steps 0 is the paper's {PAPER_EPOCHS} epochs.")
+    parser.add_argument("pairs", type=Path, nargs="+", help="O-HAZE, I-HAZE, NH-HAZE, or a folder of hazy/ and clear/")
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--synthetic", type=float, default=0.1, help="share of batches whose fog a baseline makes")
+    parser.add_argument("--fit-steps", type=int, default=200, help="steps of the first stage")
+    parser.add_argument("--start", type=Path, default=BUNDLED / "fog.safetensors", help="has the distance network")
+    SCHEDULE.add_options(parser)
+    options = parser.parse_args()
+    schedule, pairs = Schedule.from_options(options), read_pairs(options.pairs, 2 * SIDE)
+    print(train_fog(pairs, schedule, options.out, options.start, options.batch, options.synthetic, options.fit_steps))
+
+
+if __name__ == "__main__":
+    run_script(main)
