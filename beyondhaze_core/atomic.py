@@ -12,7 +12,11 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
+        draft.touch()
+        usual_mode = draft.stat().st_mode
         yield draft
+        # safetensors swaps in a private file of its own, which another user's ComfyUI could not read.
+        draft.chmod(usual_mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -20,6 +20,11 @@ def luminance(rgb: Tensor) -> Tensor:
     return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
 
+def colorfulness(rgb: Tensor) -> Tensor:
+    """``[B, 1, 1, 1]``: 0 for a grey picture, near 1 for any other. Models scale their colour changes by it."""
+    return torch.tanh(60 * (rgb.amax(1) - rgb.amin(1)).mean((1, 2))).view(-1, 1, 1, 1)
+
+
 def smoothstep(values: Tensor, low: float | Tensor, high: float | Tensor) -> Tensor:
     """0 below ``low``, 1 above ``high``, and a smooth ramp between."""
     ramp = ((values - low) / (high - low)).clamp(0, 1)

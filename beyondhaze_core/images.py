@@ -21,9 +21,7 @@ def check_image(image: Tensor, name: str = "image") -> None:
     if not isinstance(image, Tensor):
         raise TypeError(f"{name} must be a torch tensor, not {type(image).__name__}")
     if image.ndim != 4 or not 1 <= image.shape[1] <= 4 or image.numel() == 0:
-        raise ValueError(
-            f"{name} must have the shape [batch, 1 to 4 channels, height, width], not {list(image.shape)}"
-        )
+        raise ValueError(f"{name} must have the shape [batch, 1 to 4 channels, height, width], not {list(image.shape)}")
     if not image.is_floating_point():
         raise ValueError(f"{name} must hold floats from 0 to 1, not {image.dtype}")
     check_size(image.shape[2], image.shape[3], name)
@@ -75,7 +73,9 @@ def result_like(image: Tensor) -> Tensor:
 def store_colors(result: Tensor, rgb: Tensor) -> None:
     """Write ``rgb`` into the colour channels of ``result``, as grey if that is what it holds."""
     if result.shape[1] >= 3:
-        result[:, :3] = rgb
+        # One channel at a time, which is the fast way into ComfyUI's interleaved pixels.
+        for channel in range(3):
+            result[:, channel] = rgb[:, channel]
     else:
         # Written as offsets from green so that three equal channels come back bit for bit.
         green = rgb[:, 1:2]

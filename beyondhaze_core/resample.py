@@ -9,6 +9,7 @@ from torch import Tensor
 
 Size = tuple[int, int]
 
+_LARGE = 1024
 # On a CPU a band stays in the cache through a chain of operations; an accelerator wants few, large launches.
 _BAND_PIXELS_CPU = 2**16
 _BAND_PIXELS_ACCELERATOR = 2**22
@@ -19,6 +20,10 @@ def resize(image: Tensor, size: Size) -> Tensor:
     height, width = image.shape[-2:]
     if (height, width) == tuple(size):
         return image
+    # Averaging runs of rows first is exact enough, and far cheaper than the antialiasing filter.
+    run = max((n for n in range(2, min(height // size[0], 16) + 1) if height % n == 0), default=1)
+    if run > 1 and height >= _LARGE:
+        image = image.unflatten(2, (-1, run)).sum(3).div_(run)
     return F.interpolate(image, size, mode="bilinear", antialias=size[0] < height or size[1] < width)
 
 
@@ -61,10 +66,20 @@ def bands(size: Size, device: torch.device) -> list[slice]:
 def enlarged_bands(maps: Tensor, size: Size) -> Iterator[tuple[slice, Tensor]]:
     """Yield ``(rows, resize(maps, size)[..., rows, :])`` for each band, never holding the full-size maps."""
     height, width = size
-    maps = resize(maps, (min(height, maps.shape[-2]), width)).contiguous()
-    count = maps.shape[-2]
-    source = ((torch.arange(height) + 0.5) * (count / height) - 0.5).clamp(0, count - 1)
+    maps = resize(maps, (min(height, maps.shape[-2]), min(width, maps.shape[-1])))
+    # With rows first, each band is one matrix product.
+    lines = maps.movedim(2, 0).flatten(1, 2).contiguous()
+    if lines.shape[2] < width:
+        lines = F.interpolate(lines[None], (lines.shape[1], width), mode="bilinear")[0]
+    source = ((torch.arange(height) + 0.5) * (len(lines) / height) - 0.5).clamp(0, len(lines) - 1)
+    places = source.tolist()
     for rows in bands(size, maps.device):
-        first, last = int(source[rows.start]), math.ceil(source[rows.stop - 1])
+        first, last = int(places[rows.start]), math.ceil(places[rows.stop - 1])
         weights = (1 - (source[rows, None] - torch.arange(first, last + 1)).abs()).clamp_min(0)
-        yield rows, weights.to(maps) @ maps[..., first : last + 1, :]
+        band = weights.to(lines) @ lines[first : last + 1].flatten(1)
+        yield rows, band.view(-1, *maps.shape[:2], width).movedim(0, 2)
+
+
+def planar(image: Tensor) -> Tensor:
+    """``image`` with each channel's rows contiguous. Arithmetic on interleaved pixels is several times slower."""
+    return image if image.stride(3) == 1 else torch.stack(image.unbind(1), dim=1)

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
+from accelerate.utils import parse_flag_from_env
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from beyondhaze_core.atomic import replacing
 from beyondhaze_core.sheets import save_sheet
+from optimizer import Optimizer
 
 CHECKPOINT_VERSION = 1
 
@@ -81,7 +83,7 @@ class Task(nn.Module):
         raise NotImplementedError
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
-        """Adam's groups. Gradients are clipped within each."""
+        """The optimiser's groups. Gradients are clipped within each."""
         return [{"params": [p for p in self.parameters() if p.requires_grad], "lr": lr}]
 
 
@@ -94,7 +96,7 @@ class _Run:
         self.average = {name: p.detach().clone() for name, p in self.weights.items()} if schedule.average else {}
         groups = [{**group, "params": list(group["params"])} for group in task.parameter_groups(schedule.lr)]
         self.peak_rates = [group["lr"] for group in groups]
-        self.model, self.optimizer = accelerator.prepare(task, torch.optim.Adam(groups, betas=(0.9, 0.99)))
+        self.model, self.optimizer = accelerator.prepare(task, Optimizer(groups))
         self.step, self.seconds = 0, 0.0
         self.log: list[dict[str, float]] = []
 
@@ -206,6 +208,8 @@ def train(task: Task, schedule: Schedule, out: Path) -> Path:
 
 def run_script(main: Callable[[], object]) -> None:
     """Run a script's ``main``, and report bad input as a message rather than a traceback."""
+    # The first call decides how processes meet, and by itself it ignores a launcher's choice of the CPU.
+    PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"))
     try:
         main()
     except (ValueError, OSError, FloatingPointError) as error:

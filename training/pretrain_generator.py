@@ -17,11 +17,12 @@ from beyondhaze_core.resample import blur, resize
 from camera import add_noise, jpeg, soften
 from draws import blob, chance, field, log_uniform, uniform
 from loop import Schedule, Task, run_script, train
+from optimizer import muon_groups
 from photos import Photos
 from picture_loss import PictureLoss
 from synthetic_haze import lamp_color, relight
 
-SCHEDULE = Schedule(steps=20000, lr=6e-4, average=0.998, save_every=2000)
+SCHEDULE = Schedule(steps=20000, lr=1.5e-3, average=0.998, save_every=2000)
 # As a large model's captions do, these teach the words before the recipe's prompts use them.
 _CAPTIONS = (prompts.HIGH,) * 9 + (prompts.DETAIL_ENHANCEMENT, prompts.BACKGROUND_SYNTHESIS, prompts.LOW)
 _LEAST_CORRECTED = 0.25
@@ -100,7 +101,7 @@ class PretrainTask(Task):
         return {name: loss.mean() for name, loss in losses.items()}
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
-        return [{"params": self.generator.parameters(), "lr": lr}, *self.loss.parameter_groups()]
+        return [*muon_groups(self.generator.parameters(), lr), *self.loss.parameter_groups()]
 
     def preview(self) -> list[list[Tensor]]:
         hazy, faithful, lost, clear = self.draw(8)

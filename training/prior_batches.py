@@ -10,7 +10,7 @@ from torch import Tensor
 from beyondhaze_core.color import luminance, to_linear, to_srgb
 from beyondhaze_core.degradation import degrade
 from beyondhaze_core.prior.compact import THUMBNAIL
-from beyondhaze_core.resample import resize
+from beyondhaze_core.prior.network import STRIDE
 from camera import add_noise, jpeg, soften
 from draws import chance, field, log_uniform, uniform
 from photos import Photos
@@ -54,8 +54,9 @@ class PriorBatches:
         real_hazy, real_clear = _vary_pairs(torch.cat([self.pairs[i].views(1, THUMBNAIL, 0.55) for i in chosen]))
         weights = [torch.full((len(pairs.hazy),), weight) for pairs, weight in parts] + [torch.ones(len(real_hazy))]
         hazy = torch.cat([known.hazy, real_hazy, _vary_colors(views(self.hazy, 2, 0.6))])
-        seen = jpeg(add_noise(soften(hazy, uniform(hazy, 0, 0.7), 2), 0.012), uniform(hazy, 70, 100))
-        seen = torch.lerp(hazy, seen, chance(hazy, 0.5))
+        seen, spoiled = hazy.clone(), torch.randperm(len(hazy))[: len(hazy) // 3]
+        worn = hazy[spoiled]
+        seen[spoiled] = jpeg(add_noise(soften(worn, uniform(worn, 0, 0.7), 2), 0.012), uniform(worn, 70, 100))
         clear = torch.cat([known.clear, real_clear])
         return Batch(hazy, seen, clear, torch.cat(weights).to(hazy.device), known.glowing, known.lost)
 
@@ -67,7 +68,7 @@ def _severe(clear: Tensor) -> Pairs:
 
 def _untouched(clear: Tensor) -> Pairs:
     clear = relight(clear, lamp_color(clear), uniform(clear, 0.3, 1) * chance(clear, 0.15))
-    return Pairs(clear, clear, clear, torch.zeros_like(resize(clear[:, :1], (64, 64))))
+    return Pairs(clear, clear, clear, torch.zeros_like(clear[:, :1, ::STRIDE, ::STRIDE]))
 
 
 def _vary_colors(image: Tensor) -> Tensor:

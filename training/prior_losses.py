@@ -15,14 +15,14 @@ def _detail(image: Tensor) -> Tensor:
 
 
 def _dark_channel(image: Tensor) -> Tensor:
-    return -F.max_pool2d(-image.amin(1, keepdim=True), 8)
+    return -F.max_pool2d(-image.amin(1, keepdim=True), 3)
 
 
 def paired_loss(result: Tensor, clear: Tensor) -> Tensor:
     """Per image: error in level, which sets PSNR, and in local structure, which stops it from playing safe."""
     error = result - clear
-    means = [F.avg_pool2d(x, 4) for x in (result, clear, error)]
-    variances = [F.avg_pool2d(x * x, 4) - mean**2 for x, mean in zip((result, clear, error), means, strict=True)]
+    means = [F.avg_pool2d(x, 3) for x in (result, clear, error)]
+    variances = [F.avg_pool2d(x * x, 3) - mean**2 for x, mean in zip((result, clear, error), means, strict=True)]
     structure = variances[2] / (variances[0] + variances[1] + 9e-4)
     level = means[2] ** 2 / (means[0] ** 2 + means[1] ** 2 + 1e-3)
     per_pixel = 0.5 * error.abs().mean((1, 2, 3)) + 0.5 * (error.square().mean((1, 2, 3)) + 1e-6).sqrt()
@@ -31,8 +31,8 @@ def paired_loss(result: Tensor, clear: Tensor) -> Tensor:
 
 def roughness(hazy: Tensor, result: Tensor, settings: Tensor) -> Tensor:
     """Bends that the result has where the photo is smooth (halos and blotches), and bends in the gain."""
-    before, after = F.avg_pool2d(hazy, 4), F.avg_pool2d(result, 4)
-    smooth = (-F.max_pool2d(F.pad(_detail(hazy), (0, 1, 0, 1)), 4) / 0.03).exp()
+    before, after = F.avg_pool2d(hazy, 2), F.avg_pool2d(result, 2)
+    smooth = (-F.max_pool2d(F.pad(_detail(hazy), (0, 1, 0, 1)), 2) / 0.035).exp()
     added = ((after - blur(after, 2)).abs() - 2 * (before - blur(before, 2)).abs()).relu()
     gain = settings[:, 3:6].log()
     return 1.5 * (smooth * added).mean() + 0.05 * (gain - blur(gain, 4)).abs().mean()
@@ -44,10 +44,10 @@ def unpaired_losses(hazy: Tensor, result: Tensor) -> dict[str, Tensor]:
     Synthetic haze alone leaves some real photos nearly untouched. Each term stops pulling once it is met.
     """
     dark_before, dark_after = (_dark_channel(x).mean((1, 2, 3)) for x in (hazy, result))
-    detail_before, detail_after = (F.avg_pool2d(_detail(x), 30) + 0.002 for x in (hazy, result))
+    detail_before, detail_after = (F.avg_pool2d(_detail(x), 11) + 0.002 for x in (hazy, result))
     contrast = detail_after.mean((1, 2, 3)) / detail_before.mean((1, 2, 3))
     tone_before, tone_after = luminance(hazy), luminance(result)
-    color_before, color_after = (F.avg_pool2d(x, 8) + 0.02 for x in (hazy, result))
+    color_before, color_after = (F.avg_pool2d(x, 4) + 0.02 for x in (hazy, result))
     hue_before, hue_after = (x / x.sum(1, keepdim=True) for x in (color_before, color_after))
     lamp = smoothstep(hazy.amax(1, keepdim=True), 0.85, 1.0)
     floor = torch.minimum(0.7 * tone_before, 0.03 + 0.2 * tone_before)

@@ -8,6 +8,8 @@ from torch import Tensor
 from beyondhaze_core.color import luminance, smoothstep, to_linear, to_srgb
 from beyondhaze_core.haze import glow, lamp_light, scatter
 from beyondhaze_core.images import size_of
+from beyondhaze_core.prior.compact import THUMBNAIL
+from beyondhaze_core.prior.network import STRIDE
 from beyondhaze_core.resample import blur, resize
 from draws import blob, chance, coordinates, field, log_uniform, uniform
 
@@ -17,7 +19,8 @@ _LAMP_COLORS = torch.tensor(
      [0.6, 1, 0.7], [0.35, 0.8, 1], [0.45, 0.55, 1], [1, 0.1, 0.08]]
 )  # fmt: skip
 _LAMPS = 6
-_SMALL = (64, 64)
+_SMALL = (THUMBNAIL // STRIDE,) * 2
+_HALF = (THUMBNAIL // 2,) * 2
 
 
 class Pairs(NamedTuple):
@@ -73,7 +76,7 @@ def night_haze(clear: Tensor, silhouettes: Tensor, real_haze: Tensor) -> Pairs:
     borrowed = blur(-torch.max_pool2d(-resize(to_linear(real_haze), _SMALL), 5, 1, 2), 4) * log_uniform(clear, 0.6, 2)
     ambient = resize(torch.lerp(ambient, borrowed, chance(clear, 0.35)), size_of(clear)).clamp_max(0.7)
 
-    half = resize(to_linear(clear), (128, 128))
+    half = resize(to_linear(clear), _HALF)
     lamps = lamp_light(half)
     own_glow = glow(lamps + 0.7 * half, uniform(clear, -0.6, 0.7)) * log_uniform(clear, 0.1, 1.2)
     own_glow = own_glow / (1 + own_glow.mean((1, 2, 3), keepdim=True) / 0.12)
@@ -112,7 +115,7 @@ def day_haze(clear: Tensor) -> Pairs:
 
 
 def _restore_black(clear: Tensor) -> Tensor:
-    black = 0.8 * resize(clear, (128, 128)).amin((1, 2, 3), keepdim=True)
+    black = 0.8 * resize(clear, _HALF).amin((1, 2, 3), keepdim=True)
     return ((clear - black) / (1 - black)).clamp(0, 1)
 
 
@@ -152,6 +155,6 @@ def _finish(hazy: Tensor, target: Tensor, glowing: Tensor, transmission: Tensor,
     bank = torch.lerp(airlight, uniform(hazy, 0.1, 0.7), chance(hazy, 0.4))
     hazy, clear = to_srgb(scatter(hazy, through, bank)), to_srgb(target)
     lost = lost_signal(hazy, clear, transmission * through)
-    black = resize(hazy, (128, 128)).amin((1, 2, 3), keepdim=True) * uniform(hazy, 0, 1.1) * chance(hazy, 0.45)
+    black = resize(hazy, _HALF).amin((1, 2, 3), keepdim=True) * uniform(hazy, 0, 1.1) * chance(hazy, 0.45)
     hazy = ((hazy - black.clamp_max(0.3)) / (1 - black.clamp_max(0.3))).clamp(0, 1)
     return Pairs(hazy, clear, to_srgb(glowing), lost)

@@ -14,18 +14,21 @@ from beyondhaze_core.model_file import load_as, save_model
 from beyondhaze_core.prior.compact import CompactPrior, round_off
 from beyondhaze_core.prior.curve import apply_curve
 from loop import Schedule, Task, run_script, train
+from optimizer import muon_groups
 from paired_folders import read_pairs
 from photos import Photos
 from prior_batches import PriorBatches
 from prior_losses import paired_loss, roughness, unpaired_losses
 
-SCHEDULE = Schedule(steps=6000, lr=6e-4, average=0.995, save_every=1000)
+SCHEDULE = Schedule(steps=6000, lr=1.5e-3, average=0.995, save_every=1000)
 
 
 class PriorTask(Task):
     def __init__(self, prior: CompactPrior, batches: PriorBatches, unpaired_weight: float) -> None:
         super().__init__()
         self.prior, self.batches, self.unpaired_weight = prior.requires_grad_(), batches, unpaired_weight
+        for early in (prior.net.stem, prior.net.encoder[0]):
+            early.requires_grad_(False)
 
     def forward(self) -> dict[str, Tensor]:
         device = self.prior.weights_device.type
@@ -33,22 +36,26 @@ class PriorTask(Task):
             batch = self.batches.draw()
         keeping, removing, lost = self.prior.curves(batch.seen)
         with torch.autocast(device, enabled=False):
-            result = apply_curve(batch.hazy, round_off(removing))
+            # The curves are smooth, so every second pixel is enough to judge them.
+            hazy, clear = batch.hazy[..., ::2, ::2].contiguous(), batch.clear[..., ::2, ::2].contiguous()
+            result = apply_curve(hazy, round_off(removing, 2))
             known, paired = len(batch.lost), len(batch.clear)
-            glowing = apply_curve(batch.hazy[:known], round_off(keeping[:known]))
-            unpaired = unpaired_losses(batch.hazy[paired:], result[paired:])
+            glowing = apply_curve(hazy[:known], round_off(keeping[:known], 2))
+            glow_error = (glowing - batch.glowing[..., ::2, ::2]).abs().mean((1, 2, 3))
+            unpaired = unpaired_losses(hazy[paired:], result[paired:])
             return {
-                "paired": (batch.weight * paired_loss(result[:paired], batch.clear)).mean(),
-                "glow": 0.3 * (batch.weight[:known] * (glowing - batch.glowing).abs().mean((1, 2, 3))).mean(),
+                "paired": (batch.weight * paired_loss(result[:paired], clear)).mean(),
+                "glow": 0.3 * (batch.weight[:known] * glow_error).mean(),
                 "lost": 0.05 * F.binary_cross_entropy_with_logits(lost[:known], batch.lost),
-                "roughness": roughness(batch.hazy, result, removing),
+                "roughness": roughness(hazy, result, removing),
                 **{name: self.unpaired_weight * loss for name, loss in unpaired.items()},
             }
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
-        pretrained = [*self.prior.net.stem.parameters(), *self.prior.net.encoder.parameters()]
-        fresh = [p for p in self.prior.parameters() if all(p is not q for q in pretrained)]
-        return [{"params": pretrained, "lr": lr / 4}, {"params": fresh, "lr": lr}]
+        net = self.prior.net
+        pretrained = [p for p in net.encoder.parameters() if p.requires_grad]
+        fresh = (p for part in (net.coarse, net.context, net.decoder, net.head) for p in part.parameters())
+        return [{"params": pretrained, "lr": lr / 8}, *muon_groups(fresh, lr)]
 
     def preview(self) -> list[list[Tensor]]:
         batch = self.batches.draw()

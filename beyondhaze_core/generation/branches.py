@@ -26,7 +26,7 @@ class Branches:
     generator: Generator
     level: float
     _kept: dict[tuple[int, Size, Size], Layers] = field(default_factory=dict)
-    _room: float = _MEMORY_BYTES
+    _room: float = field(default_factory=lambda: _MEMORY_BYTES)
 
     def change(self, canvas: Canvas, level: float, progress: Progress, frame: int | None = None) -> Tensor | None:
         """What ``level`` adds to the faithful result, at the working size. Given ``frame``, keep its attention."""
@@ -47,7 +47,11 @@ class Branches:
         return canvas.map_tiles(run, progress) * share
 
     def attention(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor:
-        """``s_gen`` of Eq. 9 at the working size, averaged over heads, layers and the tapped steps."""
+        """``s_gen - s_res`` at the working size, averaged over heads, layers and the tapped steps.
+
+        It fades with the share of the high branch that reached the picture.
+        """
+        share = self.generator.share(self.level, canvas.crop(canvas.whole.lost))
 
         def run(tile: Tile, report: Progress) -> Tensor:
             high = self._kept.get((frame, tile.corner, size_of(tile.hazy)))
@@ -65,9 +69,9 @@ class Branches:
                 raise ValueError("This generator exposes no self-attention. Use the map's difference method.")
             score = torch.stack([resize(total, size_of(tile.hazy)) for total in scores.values()]).sum(0) / len(high)
             check_output(score, "The generator's attention")
-            return score
+            return 2 * score - 1
 
-        return canvas.map_tiles(run, progress)
+        return canvas.map_tiles(run, progress) * (0 if share is None else share)
 
     def _high(self, tile: Tile, progress: Progress, room: float = math.inf) -> tuple[Tensor, Layers, float]:
         """The picture, its queries and keys, and the bytes of ``room`` left: negative if they did not all fit."""

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from diffusers import DDIMScheduler, UNet2DConditionModel
 from torch import Tensor, nn
 
+from ..color import colorfulness
 from ..model_file import StoredModel
 from ..progress import Progress
 from . import prompts
@@ -17,6 +18,7 @@ from .base import AttentionTap, Layout, Tile
 
 _WORDS = ("a", "an", "image", "with", "dehazed", "high-resolution", "slight", "no", "degradation", "generation")
 _WORD_WIDTH = 32
+_BANDS = 4
 # The model diffuses the residual over the faithful result, scaled up to about unit variance.
 _RESIDUAL_SCALE = 8.0
 # Where the signal survived, the generator still cleans and sharpens, but with this share of its effect.
@@ -25,6 +27,19 @@ _RECORDED_SHARE = 0.8
 
 def _conv(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, size, stride, (size - stride + 1) // 2)
+
+
+def _detail_bands(image: Tensor) -> list[Tensor]:
+    """Band-pass layers an octave apart, finest first. None is decimated, so none can imprint a grid."""
+    bands = []
+    for octave in range(_BANDS):
+        step = 2**octave
+        wide = F.pad(image, (step,) * 4, mode="replicate")
+        wide = torch.add(wide[..., : -2 * step] + wide[..., 2 * step :], wide[..., step:-step], alpha=2)
+        smooth = torch.add(wide[:, :, : -2 * step] + wide[:, :, 2 * step :], wide[:, :, step:-step], alpha=2) / 16
+        bands.append(image - smooth)
+        image = smooth
+    return bands
 
 
 class _Residual(nn.Module):
@@ -51,7 +66,7 @@ class CompactGenerator(StoredModel):
         full, half, *inner = widths
         self.steps = steps
         self.register_buffer("words", torch.randn(len(_WORDS), _WORD_WIDTH))
-        self.enter = _conv(10, full)
+        self.enter = _conv(10 + 3 * _BANDS, full)
         self.down_to_half = nn.Sequential(nn.SiLU(), _conv(full, half, 4, 2), _Residual(half))
         self.down_to_quarter = _conv(half, inner[0], 2, 2)
         self.unet: Any = UNet2DConditionModel(
@@ -73,7 +88,7 @@ class CompactGenerator(StoredModel):
         self.up_to_half = _conv(inner[0], half, 1)
         self.refine_half = nn.Sequential(_Residual(half), _Residual(half))
         self.up_to_full = nn.ConvTranspose2d(half, full, 2, 2)
-        self.leave = nn.Sequential(_Residual(full), _conv(full, 3))
+        self.leave = nn.Sequential(_Residual(full), _conv(full, 3 + 2 * _BANDS))
         with torch.no_grad():
             for parameter in self.leave[1].parameters():
                 parameter.mul_(0.1)
@@ -93,31 +108,39 @@ class CompactGenerator(StoredModel):
         return torch.tensor(present, device=self.words.device)[..., None] * self.words
 
     def forward(self, noisy: Tensor, timestep: Tensor, embedding: Tensor, condition: Tensor) -> Tensor:
-        """Predict the scaled residual. ``condition`` is `condition_on`'s; sides must divide by 16."""
-        full = self.enter(torch.cat([0.25 * noisy, condition], dim=1).contiguous(memory_format=torch.channels_last))
+        """Predict the scaled residual. ``condition`` stacks hazy, faithful and lost; sides must divide by 16."""
+        hazy, faithful, lost = condition.split([3, 3, 1], dim=1)
+        bands = _detail_bands(faithful)
+        inputs = [0.25 * noisy, 2 * faithful - 0.6, 2 * hazy - 0.8, 2 * lost - 0.5]
+        # Compressed, so that a faint JPEG block is as plain to the network as a strong edge.
+        inputs += [band / (band.abs() + 0.004).sqrt() * 7 for band in bands]
+        full = self.enter(torch.cat(inputs, dim=1).contiguous(memory_format=torch.channels_last))
         half = self.down_to_half(full)
         quarter = self.unet(self.down_to_quarter(half), timestep, embedding).sample
         quarter = self.up_to_half(quarter.contiguous(memory_format=torch.channels_last))
         half = self.refine_half(half + F.interpolate(quarter, scale_factor=2, mode="bilinear"))
-        return self.leave(self.up_to_full(half).add_(full)).float()
+        head = self.leave(self.up_to_full(half).add_(full)).float().contiguous()
 
-    @staticmethod
-    def condition_on(hazy: Tensor, faithful: Tensor, lost: Tensor) -> Tensor:
-        return torch.cat([8 * (faithful - 0.3), 2 * (hazy - 0.4), 2 * lost - 0.5], dim=1)
+        # Most repair is turning the photo's own detail up or down, which is far easier to learn than redrawing it.
+        residual = 0.25 * head[:, :3]
+        for band, gains in zip(bands, head[:, 3:].split(2, dim=1), strict=True):
+            grey = band.mean(1, keepdim=True)
+            residual = residual + _RESIDUAL_SCALE * (gains[:, :1] * grey + gains[:, 1:] * (band - grey))
+        return torch.lerp(residual.mean(1, keepdim=True), residual, colorfulness(hazy))
 
     def denoise(self, target: Tensor, texts: Sequence[str], hazy: Tensor, faithful: Tensor, lost: Tensor) -> Tensor:
         """For training: noise ``target`` to one of the sampler's timesteps, and return the picture predicted."""
         scheduler = self.scheduler()
         timesteps = scheduler.timesteps[torch.randint(self.steps, (len(target),))].to(target.device)
         noisy = scheduler.add_noise(_RESIDUAL_SCALE * (target - faithful), torch.randn_like(target), timesteps)
-        residual = self(noisy, timesteps, self.embed(texts), self.condition_on(hazy, faithful, lost))
+        residual = self(noisy, timesteps, self.embed(texts), torch.cat([hazy, faithful, lost], dim=1))
         return faithful + residual / _RESIDUAL_SCALE
 
     def generate(self, tile: Tile, level: float, progress: Progress, tap: AttentionTap | None = None) -> Tensor:
         # The low prompt is trained to give the faithful result, so `share` already runs between the two prompts.
         embedding = self.embed([prompts.HIGH if level > 0 else prompts.LOW])
         device, scheduler = self.weights_device, self.scheduler()
-        condition = self.condition_on(tile.hazy, tile.faithful, tile.lost).to(device)
+        condition = torch.cat([tile.hazy, tile.faithful, tile.lost], dim=1).to(device)
         sample = tile.noise(3).to(device)
         shrink = self.layout.multiple
         with tapping(self.unet, tap, (sample.shape[2] // shrink, sample.shape[3] // shrink)):

@@ -39,7 +39,7 @@ def generative_map(result: Dehazed, method: str = METHODS[0], *, progress: Progr
         index = slice(frame.index, frame.index + 1)
         canvas, unprotected = job.canvas(frame, faithful, result.lost[index], job.branches.generator.layout)
         if method == "attention":
-            small = (2 * job.branches.attention(canvas, frame.index, portion(report, 0.05, 1)) - 1).clamp(0, 1)
+            small = job.branches.attention(canvas, frame.index, portion(report, 0.05, 1)).clamp(0, 1)
         else:
             small = _difference(job.branches, canvas, colors(result.image[index]), job.presence, report)
         made_up[index] = resize(small, size_of(made_up)).mul_(job.presence * unprotected).clamp_(0, 1)
@@ -66,7 +66,9 @@ def overlay(image: Tensor, made_up: Tensor) -> Tensor:
     for index in range(len(image)):
         for rows in bands(size_of(image), image.device):
             position = made_up[index, :, rows] * (len(stops) - 1)
-            color = stops[0] + sum((stops[i + 1] - stops[i]) * (position - i).clamp(0, 1) for i in range(len(stops) - 1))
+            color = stops[0] + sum(
+                (stops[i + 1] - stops[i]) * (position - i).clamp(0, 1) for i in range(len(stops) - 1)
+            )
             grey = luminance(colors(image[index : index + 1, :, rows]).float())[0].clamp(0, 1)
             picture[index, :, rows] = torch.lerp(grey.sqrt(), color, 0.55)
     return picture

@@ -6,15 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..color import colorfulness
 from ..images import size_of
 from ..progress import Progress
-from ..resample import blur, enlarged_bands, resize
+from ..resample import blur, enlarged_bands, planar, resize
 from .base import Prior
 from .curve import CURVE_CHANNELS, apply_curve
 from .network import STRIDE, HazeNet
 
-THUMBNAIL = 256
-_ENVELOPE_SIGMAS = (0.8, 2.5, 8.0)
+THUMBNAIL = 192
+_ENVELOPE_SIGMAS = (0.8, 2.2, 6.0)
 _HEAD_CHANNELS = len(_ENVELOPE_SIGMAS) + 8
 _STATISTICS = 16
 
@@ -34,8 +35,7 @@ class CompactPrior(Prior):
             statistics, envelopes = _measure(thumbnail)
         heads = self.net(thumbnail, statistics)
         with torch.autocast(thumbnail.device.type, enabled=False):
-            # A colourless photo gets no colour correction, so that grey stays exactly grey.
-            colorful = torch.tanh(60 * (thumbnail.amax(1) - thumbnail.amin(1)).mean((1, 2))).view(-1, 1, 1, 1)
+            colorful = colorfulness(thumbnail)
             keeping, removing, lost = heads.split(_HEAD_CHANNELS, dim=1)
             return _settings(keeping, envelopes, colorful), _settings(removing, envelopes, colorful), lost
 
@@ -45,7 +45,7 @@ class CompactPrior(Prior):
 
     def restore(self, image: Tensor, maps: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
         for rows, band in enlarged_bands(round_off(maps), size_of(image)):
-            yield rows, apply_curve(image[..., rows, :].clamp(0, 1), band), band[:, CURVE_CHANNELS:]
+            yield rows, apply_curve(planar(image[..., rows, :]).clamp(0, 1), band), band[:, CURVE_CHANNELS:]
 
     def forward(self, image: Tensor, glow: float = 1.0) -> tuple[Tensor, Tensor]:
         """The faithful result ``[B, 3, H, W]`` and the lost signal ``[B, 1, H, W]``, for a whole batch at once."""
@@ -53,9 +53,9 @@ class CompactPrior(Prior):
         return torch.cat(faithful, dim=2), torch.cat(lost, dim=2)
 
 
-def round_off(maps: Tensor) -> Tensor:
-    """Enlarge maps to the thumbnail's size without the creases that bilinear enlargement would leave in a sky."""
-    return blur(resize(maps, (THUMBNAIL, THUMBNAIL)), STRIDE / 2)
+def round_off(maps: Tensor, factor: int = 3) -> Tensor:
+    """Enlarge maps without the creases that bilinear enlargement alone would leave in a sky."""
+    return blur(resize(maps, (factor * maps.shape[2], factor * maps.shape[3])), factor / 2)
 
 
 def _measure(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
