@@ -15,7 +15,7 @@ _ONE_OR_EACH = "one file for all, or a folder with one named like each photo"
 
 
 def script() -> int:
-    """`main` as a whole process. Collecting garbage among torch's and diffusers' imports would take a third of its time."""
+    """`main` as a whole process. Collecting garbage during the big imports would take a third of its time."""
     gc.disable()
     code = main()
     gc.freeze()

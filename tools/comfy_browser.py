@@ -22,7 +22,8 @@ _WATCH = """() => {
 def open_page(host: Host) -> Iterator[Page]:
     if CHROMIUM is None:
         raise FileNotFoundError("Install Chromium or Chrome, and put it on the PATH")
-    host.post("/api/settings", {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False})
+    settings = {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, "LiteGraph.Canvas.MaximumFps": 4}
+    host.post("/api/settings", settings)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET)
         page = browser.new_page(viewport={"width": 1920, "height": 1080})

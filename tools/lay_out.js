@@ -10,15 +10,16 @@
     if (!node) throw new Error(`There is no node ${type}`);
     graph.add(node);
     if (title) node.title = title;
-    node.column = 0;
+    node.sources = [];
     for (const widget of node.widgets ?? []) if (widget.name === "control_after_generate") widget.value = "fixed";
     for (const [input, value] of Object.entries(inputs)) {
       const source = made.get(value?.node);
       const widget = node.widgets?.find((widget) => widget.name === input);
-      if (source?.connect(value.slot, node, input)) node.column = Math.max(node.column, source.column + 1);
+      if (source?.connect(value.slot, node, input)) node.sources.push(source);
       else if (widget && !source) widget.value = value;
       else throw new Error(`${type} cannot take that as its ${input}`);
     }
+    node.depth = Math.max(0, ...node.sources.map((source) => source.depth + 1));
     const shown = { LoadImage: [WIDTH, 360], PreviewImage: PICTURE, SaveImage: PICTURE, MaskPreview: PICTURE };
     node.setSize(shown[type] ?? [WIDTH, node.computeSize()[1]]);
     made.set(id, node);
@@ -29,12 +30,16 @@
   const isPicture = (node) => node.size[0] === PICTURE[0];
   const ends = [...all.filter(isPicture), ...all.filter((node) => node.type === "BeyondHazeScore")];
   const steps = all.filter((node) => !ends.includes(node));
+  // A long chain is folded into four columns, since labels vanish when the view is zoomed far out.
+  const fold = Math.max(1, ...steps.map((node) => Math.ceil(node.depth / 3)));
+  for (const node of steps) node.column = Math.ceil(node.depth / fold);
   const last = Math.max(...steps.map((node) => node.column));
   // Later columns start lower, so that links from the first one pass above them.
   const bottoms = Array.from({ length: last + 1 }, (_, column) => (column ? 80 : 0));
   for (const node of steps) {
-    node.pos = [node.column * (WIDTH + GAP), bottoms[node.column]];
-    bottoms[node.column] += node.size[1] + TITLE + GAP / 2;
+    const level = node.sources.length === 1 && node.column > 1 ? node.sources[0].pos[1] + 80 : 0;
+    node.pos = [node.column * (WIDTH + GAP), Math.max(bottoms[node.column], level)];
+    bottoms[node.column] = node.pos[1] + node.size[1] + TITLE + GAP / 2;
   }
   let top = 0;
   for (let first = 0; first < ends.length; first += 2) {

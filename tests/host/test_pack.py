@@ -69,6 +69,7 @@ def test_every_workflow_opens_as_declared_and_runs_if_it_needs_no_checkpoint(hos
     assert [node["class_type"] for node in prompt.values()] == [node.type for node in declared]
     for saved, node in zip(prompt.values(), declared, strict=True):
         values = {name: value for name, value in node.inputs.items() if isinstance(value, str | int | float)}
-        assert (host.defaults(node.type) | values).items() <= saved["inputs"].items(), "run tools/make_workflows.py"
+        expected = host.defaults(node.type) | values
+        assert {name: saved["inputs"][name] for name in expected} == expected, "run tools/make_workflows.py"
     if not any(node.type == "CheckpointLoaderSimple" for node in declared):
         assert any("images" in shown for shown in host.wait(host.queue_prompt(prompt)).values())
