@@ -14,8 +14,16 @@ def _detail(image: Tensor) -> Tensor:
     return ((image[..., 1:, :-1] - corner).abs() + (image[..., :-1, 1:] - corner).abs()).mean(1, keepdim=True)
 
 
-def _dark_channel(image: Tensor) -> Tensor:
-    return -F.max_pool2d(-image.amin(1, keepdim=True), 3)
+def _veil(image: Tensor) -> Tensor:
+    """The mean of the local minima of luminance. A dark channel could be lowered by tinting the picture."""
+    return -F.max_pool2d(-luminance(image), 3).mean((1, 2, 3))
+
+
+def _color_shift(hazy: Tensor, result: Tensor) -> Tensor:
+    """Change of colour, other than the moderate rise in saturation that removing a veil brings."""
+    before, after = (x / x.sum(1, keepdim=True) - 1 / 3 for x in (F.avg_pool2d(x, 4) + 0.03 for x in (hazy, result)))
+    saturation = (before * after).sum(1, keepdim=True) / (before.square().sum(1, keepdim=True) + 1e-6)
+    return (after - saturation.detach().clamp(0.85, 1.4) * before).abs().mean()
 
 
 def paired_loss(result: Tensor, clear: Tensor) -> Tensor:
@@ -35,7 +43,7 @@ def roughness(hazy: Tensor, result: Tensor, settings: Tensor) -> Tensor:
     smooth = (-F.max_pool2d(F.pad(_detail(hazy), (0, 1, 0, 1)), 2) / 0.035).exp()
     added = ((after - blur(after, 2)).abs() - 2 * (before - blur(before, 2)).abs()).relu()
     gain = settings[:, 3:6].log()
-    return 1.5 * (smooth * added).mean() + 0.05 * (gain - blur(gain, 4)).abs().mean()
+    return 2.5 * (smooth * added).mean() + 0.05 * (gain - blur(gain, 4)).abs().mean()
 
 
 def unpaired_losses(hazy: Tensor, result: Tensor) -> dict[str, Tensor]:
@@ -43,18 +51,15 @@ def unpaired_losses(hazy: Tensor, result: Tensor) -> dict[str, Tensor]:
 
     Synthetic haze alone leaves some real photos nearly untouched. Each term stops pulling once it is met.
     """
-    dark_before, dark_after = (_dark_channel(x).mean((1, 2, 3)) for x in (hazy, result))
     detail_before, detail_after = (F.avg_pool2d(_detail(x), 11) + 0.002 for x in (hazy, result))
     contrast = detail_after.mean((1, 2, 3)) / detail_before.mean((1, 2, 3))
     tone_before, tone_after = luminance(hazy), luminance(result)
-    color_before, color_after = (F.avg_pool2d(x, 4) + 0.02 for x in (hazy, result))
-    hue_before, hue_after = (x / x.sum(1, keepdim=True) for x in (color_before, color_after))
     lamp = smoothstep(hazy.amax(1, keepdim=True), 0.85, 1.0)
     floor = torch.minimum(0.7 * tone_before, 0.03 + 0.2 * tone_before)
     return {
-        "veil": 0.03 * (dark_after / (dark_before + 0.01) - 0.28).relu().mean(),
+        "veil": 0.04 * (_veil(result) / (_veil(hazy) + 0.01) - 0.36).relu().mean(),
         "contrast": 0.02 * (1.8 - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
-        "hue": 0.15 * ((hue_after - hue_before).abs() - 0.03).relu().mean(),
+        "hue": 0.5 * _color_shift(hazy, result),
         "shadows": 1.0 * (floor - tone_after).relu().mean(),
         "lamps": 0.5 * (lamp * ((result - hazy).abs() - 0.05).relu()).mean(),
     }
