@@ -62,6 +62,7 @@ def main() -> None:
     parser.add_argument("--test", type=Path, nargs="+", default=[], help="sets of test pairs")
     parser.add_argument("--only", choices=["fog", *SOURCES], nargs="+", help="train these stages, and write no report")
     parser.add_argument("--fog-steps", type=int, default=0, help="of the fog generator; 0 is the paper's 100 epochs")
+    parser.add_argument("--fog-lr", type=float, default=train_fog.SCHEDULE.lr, help="its learning rate")
     parser.add_argument("--fit-steps", type=int, default=200, help="of fitting the other methods")
     parser.add_argument("--start", type=Path, default=BUNDLED / "fog.safetensors", help="has the distance network")
     add_dehazer_options(parser)
@@ -74,7 +75,7 @@ def main() -> None:
 
     stages = options.only or ["fog", *SOURCES]
     if "fog" in stages:
-        fog = replace(train_fog.SCHEDULE, steps=options.fog_steps, precision=schedule.precision, seed=schedule.seed)
+        fog = replace(schedule, steps=options.fog_steps, lr=options.fog_lr)
         train_fog.train_fog(pairs, fog, out / "fog", options.start, fit=options.fit_steps)
     for source in (stage for stage in stages if stage in SOURCES):
         examples = pairs

@@ -19,6 +19,7 @@ from beyondhaze_core.images import size_of
 from beyondhaze_core.model_file import load_as, save_model
 from beyondhaze_core.resample import blur, resize
 from loop import Schedule, Task, run_script, train
+from optimizer import muon_groups
 from photos import Photos, find_photos
 
 SCHEDULE = Schedule(steps=8000, lr=3e-3, average=0.995, save_every=2000)
@@ -105,7 +106,7 @@ class DistanceTask(Task):
         named = list(self.model.distance.named_parameters())
         return [
             {"params": [p for name, p in named if name.startswith("encoder")], "lr": lr / 4},
-            {"params": [p for name, p in named if not name.startswith("encoder")], "lr": lr},
+            *muon_groups((p for name, p in named if not name.startswith("encoder")), lr),
         ]
 
     def preview(self) -> list[list[Tensor]]:

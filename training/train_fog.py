@@ -28,7 +28,7 @@ from photos import Photos
 BASELINES = fog_options.METHODS[2:]
 PAPER_EPOCHS = 100
 SCHEDULE = Schedule(steps=0, lr=1e-4, decay="constant", save_every=1000)
-HAZE_DENSITIES = (0.3, 0.5, 0.7)
+HAZE_DENSITIES = (0.2, 0.4, 0.6, 0.8)
 """Real pairs differ in how thick their haze is. These span it."""
 
 
@@ -62,7 +62,7 @@ class _FogTask(Task):
 
 
 class FitTask(_FogTask):
-    """Raises each method's PSNR at whichever density suits a pair best, and less so at the middle one, to centre it."""
+    """Raises each method's PSNR at whichever density suits a pair best, and a little at the middle ones, to centre it."""
 
     def __init__(self, model: FogGenerator, pairs: Photos, batch: int) -> None:
         super().__init__(model, pairs)
@@ -79,7 +79,7 @@ class FitTask(_FogTask):
             for method in self.methods:
                 made = torch.cat([foggy(clear, view, plain_look(method, d), self.model) for d in HAZE_DENSITIES])
                 errors = (made - hazy).square().mean((1, 2, 3)).add(1e-6).log10()
-                losses[method] = losses[method] + (errors.min() + 0.25 * errors[1]) / self.batch
+                losses[method] = losses[method] + (errors.min() + 0.05 * errors[1:3].sum()) / self.batch
         return losses
 
     def _example(self, index: int) -> tuple[View, Tensor]:
@@ -113,7 +113,7 @@ def train_fog(
     model = FogGenerator(**(first := load_as(FogGenerator, start)).settings)
     model.distance = first.distance
     fitting = Schedule(steps=fit, lr=0.05, seed=schedule.seed)
-    train(FitTask(model, pairs, batch=3), replace(fitting, precision=schedule.precision), out / "fit")
+    train(FitTask(model, pairs, batch=4), replace(fitting, precision=schedule.precision), out / "fit")
     schedule = replace(schedule, steps=schedule.steps or max(1, PAPER_EPOCHS * len(pairs) // batch))
     return train(GeneratorTask(model, pairs, batch, synthetic), schedule, out)
 

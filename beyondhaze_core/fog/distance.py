@@ -94,7 +94,8 @@ class DistanceNet(nn.Module):
         """The mean over ``image`` and its mirror image, which is steadier than either."""
         both = (logits.chunk(2) for logits in self(torch.cat([image, image.flip(3)])))
         level, sky, setting = ((plain + mirrored.flip(3)) / 2 for plain, mirrored in both)
-        return Layout(level.sigmoid(), sky.sigmoid(), setting.softmax(1))
+        # Missed sky shows more than land taken for sky, and a photo has only one setting.
+        return Layout(level.sigmoid(), (sky + 0.7).sigmoid(), (2 * setting).softmax(1))
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The logits of a `Layout`."""

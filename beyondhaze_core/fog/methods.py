@@ -14,7 +14,7 @@ from .view import View, shrink
 
 _PAPER_COLOR = (0.8, 0.8, 0.9)
 _DAY_THICKNESS, _NIGHT_THICKNESS = 0.45, 0.7
-SKY_THICKNESS = 10.0
+SKY_THICKNESS = 6.0
 
 
 class Veil(NamedTuple):
@@ -27,7 +27,9 @@ class Veil(NamedTuple):
     texture: Tensor | None = None
     """The generator's ``alpha F`` ``[B, 3, h, w]``, which belongs with its own thickness and colour."""
     sky: Tensor | None = None
-    """The share of each pixel that is sky, as maps for `sky_matte`."""
+    """The share of each pixel that is sky, as maps for `read_sky`."""
+    unevenness: Tensor | float = 1.0
+    """A factor on the patches."""
 
 
 def height_ramp(like: Tensor) -> Tensor:
@@ -40,12 +42,19 @@ class SceneFog(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_thickness = nn.Parameter(torch.tensor(0.0))
+        self.room_log_thickness = nn.Parameter(torch.tensor(0.0))
+        self.room_distance_power = nn.Parameter(torch.tensor(0.7))
+        self.room_falloff = nn.Parameter(torch.tensor(0.0))
 
     def forward(self, view: View) -> Veil:
         outdoors = _NIGHT_THICKNESS + (_DAY_THICKNESS - _NIGHT_THICKNESS) * view.daylight
-        scale = torch.lerp(outdoors, self.log_thickness.exp(), view.indoors)
-        return Veil(scale * view.land_thickness, sky=view.sky)
+        # A room is usually deepest in the middle of the frame, whichever way up the photo is.
+        off_centre = (2 * height_ramp(view.image) - 1) ** 2 + (2 * height_ramp(view.image.mT).T - 1) ** 2 - 2 / 3
+        room = torch.exp(self.room_log_thickness - self.room_falloff * off_centre)
+        room = room * view.land_thickness**self.room_distance_power
+        thickness = torch.lerp(outdoors * view.land_thickness, room, view.indoors)
+        # There is no wind indoors, and real haze there is well mixed.
+        return Veil(thickness, sky=view.sky, unevenness=1 - 0.6 * view.indoors)
 
 
 class GridNetFog(nn.Module):
@@ -58,8 +67,7 @@ class GridNetFog(nn.Module):
         self.backbone = GridNet(channels, growth).start_at_zero()
         widths = (3, 32, 16, 1)
         first, second, third = (
-            nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="replicate")
-            for inputs, outputs in pairwise(widths)
+            nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="replicate") for inputs, outputs in pairwise(widths)
         )
         self.transmission = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), third)
         self.color_shift = nn.Parameter(torch.zeros(1, 3, 1, 1))

@@ -14,7 +14,7 @@ from .generator import FogGenerator
 from .look import Look
 from .methods import SKY_THICKNESS, Veil
 from .patches import patches, placement
-from .sky import sky_matte
+from .sky import read_sky
 from .view import View
 
 
@@ -26,36 +26,45 @@ def foggy_bands(
     if depth is not None or look.color != "auto":
         veil = veil._replace(texture=None, color=veil.color if veil.texture is None and look.color == "auto" else None)
     colors = _Colors(view, veil, look, model)
-    transmissions = _transmission_bands(photo, veil, look, depth, frame)
-    for (rows, transmission), (_, maps) in zip(transmissions, enlarged_bands(colors.maps, size_of(photo)), strict=True):
-        yield rows, colors.mix(photo[..., rows, :].clamp(0, 1), transmission, maps), transmission
+    lights = enlarged_bands(colors.maps, size_of(photo))
+    for (rows, band, transmission), (_, maps) in zip(
+        _veiled_bands(photo, veil, look, depth, frame), lights, strict=True
+    ):
+        yield rows, colors.mix(band.clamp(0, 1), transmission, maps), transmission
 
 
 def foggy(photo: Tensor, view: View, look: Look, model: FogGenerator) -> Tensor:
     """The whole foggy batch at once, with gradients: for training."""
-    return torch.cat([band for _, band, _ in foggy_bands(photo, view, look, model)], dim=2)
+    # The guided filter subtracts nearly equal sums, which half precision cannot do.
+    with torch.autocast(photo.device.type, enabled=False):
+        return torch.cat([band for _, band, _ in foggy_bands(photo, view, look, model)], dim=2)
 
 
-def _transmission_bands(
+def _veiled_bands(
     photo: Tensor, veil: Veil, look: Look, depth: Tensor | None, frame: int
-) -> Iterator[tuple[slice, Tensor]]:
+) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Yield ``(rows, the scene behind the fog, transmission)``."""
     check_output(veil.thickness, "The fog model")
-    size = size_of(veil.thickness)
-    field = (
-        patches(size, look.seed, look.drift * frame, photo.device) if look.patchiness else photo.new_zeros(1, 1, *size)
-    )
+    field = torch.zeros_like(veil.thickness)
+    if look.patchiness:
+        field = veil.unevenness * patches(size_of(field), look.seed, look.drift * frame, photo.device)
     gain, extra = (look.amount * term for term in placement(field, look.patchiness, look.ground))
     land = torch.exp(-gain * veil.thickness - extra)
     if depth is not None:
         for rows, maps in enlarged_bands(torch.cat([gain, extra], dim=1), size_of(photo)):
-            yield rows, torch.exp(-maps[:, :1] * _thickness_at(depth[..., rows, :]) - maps[:, 1:])
+            yield rows, photo[..., rows, :], torch.exp(-maps[:, :1] * _thickness_at(depth[..., rows, :]) - maps[:, 1:])
     elif veil.sky is None:
-        yield from enlarged_bands(land, size_of(photo))
+        for rows, transmission in enlarged_bands(land, size_of(photo)):
+            yield rows, photo[..., rows, :], transmission
     else:
         check_output(veil.sky, "The fog model")
         sky = torch.exp(-gain * veil.thickness.clamp_min(SKY_THICKNESS) - extra)
         for rows, maps in enlarged_bands(torch.cat([land, sky, veil.sky], dim=1), size_of(photo)):
-            yield rows, torch.lerp(maps[:, :1], maps[:, 1:2], sky_matte(maps[:, 2:], photo[..., rows, :].clamp(0, 1)))
+            band = photo[..., rows, :].contiguous().clamp(0, 1)
+            share, greying = read_sky(maps[:, 2:], band)
+            # The blue fades as the sky itself does.
+            overcast = 0.85 * (1 - maps[:, 1:2]) * (1 - share)
+            yield rows, torch.addcmul(band, overcast, greying), torch.lerp(maps[:, :1], maps[:, 1:2], share)
 
 
 def _thickness_at(depth: Tensor) -> Tensor:
@@ -73,16 +82,15 @@ class _Colors:
         if veil.color is not None:
             airlight = veil.color
         elif isinstance(look.color, str):
-            # Thicker fog scatters light more often, so it is a little brighter.
-            airlight = resize(model.light(view), size) * look.amount**0.15
+            airlight = resize(model.light(view, look.amount), size)
         else:
             airlight = to_linear(view.image.new_tensor(look.color)).view(1, 3, 1, 1)
         # Both grow with the share of light that is scattered, which is 0.63 at the trained density.
         scattered = 1 - math.exp(-look.amount)
         parts = [airlight.expand_as(view.image)]
         if self.glows:
-            halo = resize(haze.glow(view.lamps, -0.3), size) * (look.glow * scattered * 0.9)
-            parts += [halo, view.lamp_gate * min(look.glow, 1.0)]
+            halo = resize(model.light.halos(view), size) * (look.glow * scattered)
+            parts += [halo, (2 * view.lamp_gate).clamp_max(1) * min(look.glow, 1.0)]
         if veil.texture is not None:
             parts.append(veil.texture * (scattered / (1 - math.exp(-1))))
         self.maps = torch.cat(parts, dim=1)
@@ -103,5 +111,5 @@ class _Colors:
         if self.glows:
             # A lamp is far brighter than the white it was clipped to, so it shines through.
             lamp = gate * smoothstep(clear.amax(1, keepdim=True), 0.5, 1.0)
-            mixed = torch.addcmul(mixed + halo, clear, lamp * ((transmission + 1e-12) ** 0.2 - transmission))
+            mixed = torch.addcmul(mixed + halo, clear, lamp * ((transmission + 1e-12) ** 0.12 - transmission))
         return to_srgb(mixed)

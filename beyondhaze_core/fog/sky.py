@@ -12,23 +12,35 @@ from .edges import fit_to_colors, read_from_colors
 
 
 def sky_maps(image: Tensor, sky: Tensor, daylight: Tensor) -> Tensor:
-    """Smooth maps ``[B, 11, h, w]`` for `sky_matte`, from a small ``image`` and its probability of ``sky``."""
-    sure = smoothstep(sky, 0.6, 0.95)
-    near, around = blur(sure, 8), blur(sure, 28)
-    color = (blur(sure * image, 8) + 0.1 * blur(sure * image, 28)) / (near + 0.1 * around + 1e-4)
-    # As in keying a blue screen: near the sky, a pixel is sky as far as it has the sky's chroma.
+    """Smooth maps ``[B, 13, h, w]`` for `read_sky`, from a small ``image`` and its probability of ``sky``."""
+    sure = smoothstep(sky, 0.5, 0.9)
+    weighted = torch.cat([sure * image, sure], dim=1)
+    near, around, far = (blur(weighted, sigma) for sigma in (10, 28, 70))
+    pooled = near + 0.1 * around + 0.01 * far
+    color = pooled[:, :3] / (pooled[:, 3:] + 1e-5)
+    # As in keying a blue screen: how much of the sky's chroma a pixel has.
     chroma = color - color.mean(1, keepdim=True)
-    key = chroma / (chroma.square().sum(1, keepdim=True) + 0.002) * smoothstep(around, 0.01, 0.25) * daylight
-    return torch.cat([fit_to_colors(image, sky, 2.5, 0.02), key, color, smoothstep(blur(sure, 14), 0.0, 0.45)], dim=1)
+    key = daylight * smoothstep(chroma[:, 2:], 0.0, 0.06) * chroma / (chroma.square().sum(1, keepdim=True) + 0.002)
+    wide = smoothstep(around[:, 3:], 0.01, 0.25)
+    # At night, dark land taken for sky hardly shows, but missed sky is a dark rim.
+    close = torch.lerp(wide, smoothstep(near[:, 3:], 0.0, 0.4), daylight)
+    reaches = [close, wide, smoothstep(far[:, 3:], 0, 0.1)]
+    # The fit is wide, so that where the photo has no edge the matte has none either.
+    return torch.cat([fit_to_colors(image, sky, 6, 0.03), key, color, *reaches], dim=1)
 
 
-def sky_matte(maps: Tensor, photo: Tensor) -> Tensor:
-    """The share of each pixel of ``photo`` that is sky, from ``maps`` enlarged to its size."""
-    fit, key, color, closeness = maps.split([4, 3, 3, 1], dim=1)
-    # The offsets cut the faint tails that both estimates leave on the land.
-    fitted = 1.3 * read_from_colors(fit, photo) - 0.15
-    keyed = 1.7 * (key * photo).sum(1, keepdim=True) - 0.5
-    alike = closeness * (1.3 - 6 * (photo - color).abs().sum(1, keepdim=True)).clamp_max(1)
+def read_sky(maps: Tensor, photo: Tensor) -> tuple[Tensor, Tensor]:
+    """The share of each pixel that is sky, and what to add to ``photo`` to turn the sky's blue to grey.
+
+    ``maps`` are enlarged to the photo's size. The greying takes care of gaps in trees and of reflections in water.
+    """
+    fit, key, color, near, around, far = maps.split([4, 3, 3, 1, 1, 1], dim=1)
+    blue, peak = (key * photo).sum(1, keepdim=True), color.amax(1, keepdim=True)
+    # The offsets cut the faint tails that each estimate leaves on the land.
+    fitted = 1.25 * read_from_colors(fit, photo) - 0.1
+    keyed = 1.7 * around * blue - 0.5
+    alike = near * (1.3 - 6 * (photo - color).abs().sum(1, keepdim=True)).clamp_max(1)
     # Wires, masts and twigs are too thin for the network, but far darker than the sky behind them.
-    brightness = (photo.amax(1, keepdim=True) + 0.1) / (color.amax(1, keepdim=True) + 0.1)
-    return fitted.maximum(keyed).maximum(alike).clamp(0, 1) * (3.5 * brightness - 1.5).clamp(0, 1)
+    bright_enough = (3.5 * (photo.amax(1, keepdim=True) + 0.1) / (peak + 0.1) - 1.5).clamp(0, 1)
+    greying = (far * blue.clamp(0, 1.2)) * (peak - color)
+    return fitted.maximum(keyed).maximum(alike).clamp(0, 1) * bright_enough, greying

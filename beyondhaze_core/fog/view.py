@@ -34,7 +34,8 @@ class View:
     def layout(self) -> Layout:
         size = size_of(self.image)
         level, sky, setting = self._distance.estimate(resize(self.image, _working_size(size, DISTANCE_SIDE)))
-        return Layout(resize(level, size), resize(sky, size), setting)
+        # What looks like sky in a room is a wall.
+        return Layout(resize(level, size), resize(sky, size) * (1 - setting[:, 2:]), setting)
 
     @cached_property
     def land_thickness(self) -> Tensor:
@@ -45,7 +46,7 @@ class View:
 
     @cached_property
     def sky(self) -> Tensor:
-        """The maps for `sky_matte`."""
+        """The maps for `read_sky`."""
         return sky_maps(self.image, self.layout.sky, self.daylight)
 
     @cached_property
@@ -56,7 +57,10 @@ class View:
     @cached_property
     def daylight(self) -> Tensor:
         """``[B, 1, 1, 1]``: 1 outdoors by day, 0 indoors and at night."""
-        return self.layout.setting[:, :1] * smoothstep(self._brightness, 0.08, 0.25)
+        # The exposure decides, as it is steady and holds for any subject. The network tips dusks and dark woods.
+        exposure = (luminance(self.image) + 0.02).log().mean((2, 3), keepdim=True).exp()
+        day, night, _ = self.layout.setting.split(1, dim=1)
+        return smoothstep(exposure + 0.15 * day**2 - 0.05 * night, 0.24, 0.37) * (1 - self.indoors)
 
     @cached_property
     def indoors(self) -> Tensor:
@@ -68,17 +72,13 @@ class View:
         """``[B, 1, h, w]``: how far a clipped pixel counts as a lamp. White walls, snow and clouds do not."""
         bright = smoothstep(shrink(self.image.amax(1, keepdim=True), 4), 0.7, 0.95)
         isolated = 1 - 0.92 * smoothstep(blur(bright, 0.03 * max(size_of(bright))), 0, 0.3)
-        dark_scene = (1 - smoothstep(self._brightness, 0.25, 0.5)) * (1 - self.daylight)
+        dark_scene = (1 - smoothstep(luminance(self.image).mean((2, 3), keepdim=True), 0.25, 0.5)) * (1 - self.daylight)
         return resize(dark_scene * isolated, size_of(self.image))
 
     @cached_property
     def lamps(self) -> Tensor:
         """The linear light of the lamps, at half the view's size."""
         return shrink(lamp_light(self.linear) * self.lamp_gate, 2)
-
-    @cached_property
-    def _brightness(self) -> Tensor:
-        return luminance(self.image).mean((2, 3), keepdim=True)
 
 
 def shrink(maps: Tensor, factor: int) -> Tensor:
