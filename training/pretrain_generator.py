@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from beyondhaze_core.color import smoothstep
+from beyondhaze_core.color import smoothstep, to_linear, to_srgb
 from beyondhaze_core.generation import prompts
 from beyondhaze_core.generation.compact import CompactGenerator
 from beyondhaze_core.images import size_of
@@ -20,7 +20,7 @@ from loop import Schedule, Task, run_script, train
 from optimizer import muon_groups
 from photos import Photos
 from picture_loss import PictureLoss
-from synthetic_haze import lamp_color, relight
+from synthetic_haze import lamp_color, planted_lamps, relight
 
 SCHEDULE = Schedule(steps=20000, lr=1.5e-3, average=0.998, save_every=2000)
 # As a large model's captions do, these teach the words before the recipe's prompts use them.
@@ -43,6 +43,8 @@ def as_dehazed(clear: Tensor) -> Tensor:
     color = lamp_color(clear)
     clear = relight(clear, color, uniform(clear, 0.3, 1) * chance(clear, 0.35))
     clear = clear * torch.lerp(log_uniform(clear, 0.35, 1), torch.ones_like(clear), clear.square())
+    cores, halos = planted_lamps(clear, color)
+    clear = to_srgb(to_linear(clear) + (cores + 0.4 * halos) * chance(clear, 0.35))
     glow = torch.sigmoid(1.6 * field(clear, 1) + 0.4 * field(clear, 3) - 1.5) * chance(clear, 0.4)
     return torch.lerp(clear, color.sqrt() * uniform(clear, 0.3, 1), glow * uniform(clear, 0.3, 1))
 

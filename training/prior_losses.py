@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from beyondhaze_core.color import luminance, smoothstep
+from beyondhaze_core.prior.curve import apply_curve
 from beyondhaze_core.resample import blur
 
 
@@ -12,11 +13,6 @@ def _detail(image: Tensor) -> Tensor:
     """Absolute differences between neighbouring pixels, ``[B, 1, H - 1, W - 1]``."""
     corner = image[..., :-1, :-1]
     return ((image[..., 1:, :-1] - corner).abs() + (image[..., :-1, 1:] - corner).abs()).mean(1, keepdim=True)
-
-
-def _veil(image: Tensor) -> Tensor:
-    """The mean of the local minima of luminance. A dark channel could be lowered by tinting the picture."""
-    return -F.max_pool2d(-luminance(image), 3).mean((1, 2, 3))
 
 
 def _color_shift(hazy: Tensor, result: Tensor) -> Tensor:
@@ -43,22 +39,30 @@ def roughness(hazy: Tensor, result: Tensor, settings: Tensor) -> Tensor:
     smooth = (-F.max_pool2d(F.pad(_detail(hazy), (0, 1, 0, 1)), 2) / 0.035).exp()
     added = ((after - blur(after, 2)).abs() - 2 * (before - blur(before, 2)).abs()).relu()
     gain = settings[:, 3:6].log()
-    return 2.5 * (smooth * added).mean() + 0.05 * (gain - blur(gain, 4)).abs().mean()
+    return 4 * (smooth * added).mean() + 0.05 * (gain - blur(gain, 4)).abs().mean()
 
 
-def unpaired_losses(hazy: Tensor, result: Tensor) -> dict[str, Tensor]:
+def unpaired_losses(hazy: Tensor, settings: Tensor) -> dict[str, Tensor]:
     """What is known of a real hazy photo's clear version: less veil, more contrast, the same light, live shadows.
 
-    Synthetic haze alone leaves some real photos nearly untouched. Each term stops pulling once it is met.
+    Synthetic haze alone leaves some real photos nearly untouched. Each term stops pulling once it is met. Veil and
+    contrast are read from each pixel's own curve: measured on the result, they would reward painted ripples.
     """
-    detail_before, detail_after = (F.avg_pool2d(_detail(x), 11) + 0.002 for x in (hazy, result))
+    result = apply_curve(hazy, settings)
+    darkest = -F.max_pool2d(-hazy, 3, 1, 1)
+    veil = luminance(apply_curve(darkest, settings)).mean((1, 2, 3)) / (luminance(darkest).mean((1, 2, 3)) + 0.01)
+    neighbour = F.pad(hazy, (0, 1, 0, 1), mode="replicate")[..., 1:, 1:]
+    steps = (neighbour - hazy, apply_curve(neighbour, settings) - result)
+    detail_before, detail_after = (F.avg_pool2d(step.abs().mean(1, keepdim=True), 12) + 0.001 for step in steps)
     contrast = detail_after.mean((1, 2, 3)) / detail_before.mean((1, 2, 3))
+    slope_before, slope_after = (_detail(F.avg_pool2d(x, 2)) for x in (hazy, result))
     tone_before, tone_after = luminance(hazy), luminance(result)
     lamp = smoothstep(hazy.amax(1, keepdim=True), 0.85, 1.0)
     floor = torch.minimum(0.7 * tone_before, 0.03 + 0.2 * tone_before)
     return {
-        "veil": 0.04 * (_veil(result) / (_veil(hazy) + 0.01) - 0.36).relu().mean(),
-        "contrast": 0.02 * (1.8 - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
+        "veil": 0.04 * (veil - 0.36).relu().mean(),
+        "contrast": 0.02 * (1.9 - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
+        "halos": 2.5 * ((-slope_before / 0.03).exp() * (slope_after - 1.5 * slope_before).relu()).mean(),
         "hue": 0.5 * _color_shift(hazy, result),
         "shadows": 1.0 * (floor - tone_after).relu().mean(),
         "lamps": 0.5 * (lamp * ((result - hazy).abs() - 0.05).relu()).mean(),

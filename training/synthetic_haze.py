@@ -67,7 +67,7 @@ def night_haze(clear: Tensor, silhouettes: Tensor, real_haze: Tensor) -> Pairs:
     clear = relight(_restore_black(clear), color, uniform(clear, 0.3, 1) * chance(clear, 0.6))
     scene = to_linear(clear) * log_uniform(clear, 0.9, 1.8)
     small = resize(to_linear(clear), _SMALL)
-    cores, planted_glow = _planted_lamps(clear, color)
+    cores, planted_glow = planted_lamps(clear, color)
 
     spill = blur(small, 20)
     ambient = torch.lerp(color, spill / spill.amax(1, keepdim=True).clamp_min(1e-4), uniform(clear, 0, 0.7))
@@ -133,7 +133,7 @@ def _foreground(day: Tensor) -> Tensor:
     return (1 - smoothstep(tone, threshold - 0.03, threshold + 0.03)) * chance(day, 0.25)
 
 
-def _planted_lamps(like: Tensor, color: Tensor) -> tuple[Tensor, Tensor]:
+def planted_lamps(like: Tensor, color: Tensor) -> tuple[Tensor, Tensor]:
     """Extra lamps: their cores, which belong to the clear scene, and their glows, some wide enough to blow out."""
     rows, columns = coordinates(like)
     down = rows - uniform(like, -0.05, 0.7, _LAMPS)

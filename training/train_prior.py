@@ -38,11 +38,12 @@ class PriorTask(Task):
         with torch.autocast(device, enabled=False):
             # The curves are smooth, so every second pixel is enough to judge them.
             hazy, clear = batch.hazy[..., ::2, ::2].contiguous(), batch.clear[..., ::2, ::2].contiguous()
-            result = apply_curve(hazy, round_off(removing, 2))
+            settings = round_off(removing, 2)
+            result = apply_curve(hazy, settings)
             known, paired = len(batch.lost), len(batch.clear)
             glowing = apply_curve(hazy[:known], round_off(keeping[:known], 2))
             glow_error = (glowing - batch.glowing[..., ::2, ::2]).abs().mean((1, 2, 3))
-            unpaired = unpaired_losses(hazy[paired:], result[paired:])
+            unpaired = unpaired_losses(hazy[paired:], settings[paired:])
             return {
                 "paired": (batch.weight * paired_loss(result[:paired], clear)).mean(),
                 "glow": 0.3 * (batch.weight[:known] * glow_error).mean(),

@@ -18,6 +18,8 @@ THUMBNAIL = 192
 _ENVELOPE_SIGMAS = (0.8, 2.2, 6.0)
 _HEAD_CHANNELS = len(_ENVELOPE_SIGMAS) + 8
 _STATISTICS = 16
+# All that the network decides is blurred by this many cells. Given finer control, it paints ripples into fog.
+_BROAD = 2.0
 
 
 class CompactPrior(Prior):
@@ -58,12 +60,21 @@ def round_off(maps: Tensor, factor: int = 3) -> Tensor:
     return blur(resize(maps, (factor * maps.shape[2], factor * maps.shape[3])), factor / 2)
 
 
+def _dilate(maps: Tensor, reach: int) -> Tensor:
+    padded = F.pad(maps, (reach,) * 4, mode="replicate")
+    return padded.unfold(2, 2 * reach + 1, 1).amax(-1).unfold(3, 2 * reach + 1, 1).amax(-1)
+
+
 def _measure(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
     """Local statistics for the network, and smooth lower envelopes ``[B, K, 3, h, w]`` to build the veil from."""
     cells = thumbnail.unflatten(2, (-1, STRIDE)).unflatten(4, (-1, STRIDE))
     mean, low, high = cells.mean(3).mean(4), cells.amin(3).amin(4), cells.amax(3).amax(4)
-    floor = -F.max_pool2d(-low, 3, 1, 1)
-    envelopes = [blur(floor, sigma) for sigma in _ENVELOPE_SIGMAS]
+    floor = -_dilate(-low, 1)
+    opened = _dilate(floor, 1)
+    # The finest envelope passes over branches and leans into dark shapes. Dipping beside them would leave a halo.
+    closed = -_dilate(-_dilate(opened, 2), 2)
+    bases = (torch.lerp(closed, _dilate(closed, 1), 0.6), opened, floor)
+    envelopes = [blur(base, sigma) for base, sigma in zip(bases, _ENVELOPE_SIGMAS, strict=True)]
     contrast = ((high - low).mean(1, keepdim=True) + 0.004).log() / 4 + 1
     return 4 * torch.cat([mean, low, high, envelopes[1], envelopes[2], contrast], dim=1) - 1, torch.stack(envelopes, 1)
 
@@ -71,11 +82,12 @@ def _measure(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
 def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor) -> Tensor:
     """The veil is a mix of the photo's own envelopes, so it follows a sky's gradient exactly and leaves no blotch."""
     shares, veil_tint, gain_tint, gain, shadow = head.split([len(_ENVELOPE_SIGMAS), 3, 3, 1, 1], dim=1)
-    veil = (F.softplus(2 * shares - 2)[:, :, None] * envelopes).sum(1) * (0.5 * colorful * _chroma(veil_tint)).exp()
-    gain = blur(2 * torch.tanh(gain / 2) + 0.4 * colorful * _chroma(gain_tint), 1.5).exp()
+    veil = (blur(F.softplus(2 * shares - 2), _BROAD)[:, :, None] * envelopes).sum(1)
+    veil = veil * (0.5 * colorful * _chroma(veil_tint)).exp()
+    gain = (blur(2 * torch.tanh(gain / 2), _BROAD) + 0.4 * colorful * _chroma(gain_tint)).exp()
     veil = veil / (1 + (veil / 0.92) ** 6) ** (1 / 6)
-    return torch.cat([veil, gain, 0.06 + 0.94 * torch.sigmoid(blur(shadow, 1.5) - 1.5)], dim=1)
+    return torch.cat([veil, gain, 0.06 + 0.94 * torch.sigmoid(blur(shadow, _BROAD) - 1.5)], dim=1)
 
 
 def _chroma(head: Tensor) -> Tensor:
-    return torch.tanh(blur(head - head.mean(1, keepdim=True), 1.5))
+    return torch.tanh(blur(head - head.mean(1, keepdim=True), _BROAD))
