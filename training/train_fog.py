@@ -62,7 +62,7 @@ class _FogTask(Task):
 
 
 class FitTask(_FogTask):
-    """Raises each method's PSNR at whichever density suits a pair best, and a little at the middle ones, to centre it."""
+    """Raises each method's PSNR at whichever density suits a pair best, and a little at the middle two."""
 
     def __init__(self, model: FogGenerator, pairs: Photos, batch: int) -> None:
         super().__init__(model, pairs)
