@@ -1,6 +1,7 @@
 import csv
 import math
 import sys
+from functools import partial
 from pathlib import Path
 from urllib.error import URLError
 
@@ -107,6 +108,16 @@ def test_pyiqa_metrics_give_its_scores_and_directions():
         metric, own = load_metric(name), pyiqa.create_metric(name.removeprefix("pyiqa:"), device="cpu")
         assert (metric.lower_is_better, metric.needs_reference) == (lower_is_better, bool(inputs))
         assert score(noisy, metric, *inputs).item() == pytest.approx(own(noisy, *inputs).item(), rel=1e-5)
+
+
+def test_a_learned_pyiqa_metric_sees_a_fixed_size(monkeypatch):
+    import pyiqa
+
+    monkeypatch.setattr(pyiqa, "create_metric", partial(pyiqa.create_metric, pretrained=False))
+    metric, seen = load_metric("musiq"), []
+    metric.network[0].register_forward_pre_hook(lambda _, pictures: seen.append(pictures[0].shape[2:]))
+    assert score(NIGHT, metric).isfinite() and score(NIGHT[..., :64, :96], metric, size=0).isfinite()
+    assert seen == [(512, 512), (64, 96)]
 
 
 @pytest.mark.parametrize(("name", "message"), [("musik", "Try musiq"), ("fid", "whole sets")])

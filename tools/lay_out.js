@@ -8,7 +8,10 @@
   for (const { id, type, title, inputs } of nodes) {
     const node = LiteGraph.createNode(type);
     if (!node) throw new Error(`There is no node ${type}`);
+    // Joining the graph would give the widgets the values of the last node that had this id.
+    const defaults = (node.widgets ?? []).map((widget) => [widget, widget.value]);
     graph.add(node);
+    for (const [widget, value] of defaults) widget.value = value;
     if (title) node.title = title;
     node.sources = [];
     for (const widget of node.widgets ?? []) if (widget.name === "control_after_generate") widget.value = "fixed";

@@ -39,7 +39,10 @@ def load_pyiqa_metric(name: str) -> Metric:
         # Some metrics score random crops. They get the same ones every time.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            return model(*pictures).flatten()[:1]
+            try:
+                return model(*pictures).flatten()[:1]
+            except AssertionError as error:  # How pyiqa refuses a picture, mostly for being too small.
+                raise ValueError(f"{name} cannot score this picture: {error}") from error
 
     learned = any(parameter.numel() for parameter in model.parameters())
     network = nn.ModuleList([model]) if learned else None

@@ -10,7 +10,7 @@ import torch
 from beyondhaze_core import degrade, dehaze, generative_map, load_model, score
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.model_file import BUNDLED, save_model
-from beyondhaze_core.quality.clipiqa import find_weights
+from beyondhaze_core.quality.clipiqa import WEIGHTS_NAME, find_weights
 from beyondhaze_core.resample import resize
 from comfy_graph import Graph
 from comfy_host import GraphError
@@ -152,6 +152,15 @@ def test_missing_and_broken_weights_name_the_file_and_the_folder(host):
     host.model_path("beyondhaze", "cut.safetensors").write_bytes((BUNDLED / "prior.safetensors").read_bytes()[:9999])
     with pytest.raises(GraphError, match=r"beyondhaze.cut.safetensors is not a complete"):
         host.call(LOAD, file="cut.safetensors")
+
+
+def test_clipiqa_looks_under_extra_model_paths_first(host):
+    (path := host.base / "elsewhere" / WEIGHTS_NAME).write_text("cut off")
+    try:
+        with pytest.raises(GraphError, match=f"elsewhere.{WEIGHTS_NAME} is damaged"):
+            host.call(SCORE, image=CLEAR, other_metric="ClipIQA")  # Spelled so that it is not the one in memory.
+    finally:
+        path.unlink()
 
 
 @pytest.mark.parametrize("kind", ["prior", "generator"])

@@ -1,0 +1,8 @@
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, keep each file in one process, and all that need ComfyUI in one, so that it starts once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("host" if "host" in item.fixturenames else item.path.stem))
