@@ -60,8 +60,8 @@ def unpaired_losses(hazy: Tensor, settings: Tensor) -> dict[str, Tensor]:
     lamp = smoothstep(hazy.amax(1, keepdim=True), 0.85, 1.0)
     floor = torch.minimum(0.7 * tone_before, 0.03 + 0.2 * tone_before)
     return {
-        "veil": 0.04 * (veil - 0.36).relu().mean(),
-        "contrast": 0.02 * (1.9 - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
+        "veil": 0.05 * (veil - 0.36).relu().mean(),
+        "contrast": 0.055 * (2.0 - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
         "halos": 2.5 * ((-slope_before / 0.03).exp() * (slope_after - 1.5 * slope_before).relu()).mean(),
         "hue": 0.5 * _color_shift(hazy, result),
         "shadows": 1.0 * (floor - tone_after).relu().mean(),
