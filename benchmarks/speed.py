@@ -78,6 +78,11 @@ def command_seconds(line: str, folder: Path) -> float:
     return clocked(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True))
 
 
+def tensor_file(image: Tensor, folder: Path) -> Path:
+    """A name for each size, since ComfyUI would answer a repeated one from its cache."""
+    return folder / f"{image.numel()}.pt"
+
+
 def node_timer(host: Host, feature: Feature, file: Path, runs: Iterator[int]) -> Callable[[], float]:
     """Times the node between two clocks in the graph, so it includes ComfyUI's own dispatch."""
 
@@ -101,7 +106,10 @@ def measure(
     host: Host, feature: Feature, image: Tensor, folder: Path, runs: Iterator[int], budget: float
 ) -> list[float]:
     """The best time in Python and as a node, run in turns until ``budget`` seconds are spent, and as a command."""
-    timers = [lambda: clocked(lambda: feature.python(image)), node_timer(host, feature, folder / "in.pt", runs)]
+    timers = [
+        lambda: clocked(lambda: feature.python(image)),
+        node_timer(host, feature, tensor_file(image, folder), runs),
+    ]
     rounds: list[list[float]] = []
     while len(rounds) < 10 and (not rounds or sum(map(sum, rounds)) < budget):
         rounds.append([timer() for timer in timers])
@@ -111,7 +119,7 @@ def measure(
 def prepare(size: tuple[int, int], folder: Path) -> Tensor:
     """The sample at ``size``, in ComfyUI's memory layout, and on disk for the node and the command."""
     image = resize(read_rgb(ROOT / "samples" / "beyondhaze_night_fog.jpg"), size).movedim(1, -1).contiguous()
-    torch.save(image, folder / "in.pt")
+    torch.save(image, tensor_file(image, folder))
     write_rgb(folder / "in.jpg", image.movedim(-1, 1))
     return image.movedim(-1, 1)
 
@@ -127,7 +135,7 @@ def main() -> None:
         small = prepare((64, 64), folder)
         for name in options.features:
             FEATURES[name].python(small)
-            node_timer(host, FEATURES[name], folder / "in.pt", runs)()
+            node_timer(host, FEATURES[name], tensor_file(small, folder), runs)()
         for size in options.sizes:
             image = prepare(SIZES[size], folder)
             for name in options.features:
