@@ -56,6 +56,12 @@ def blur(image: Tensor, sigma: float) -> Tensor:
     return weights(image.shape[-2]) @ image @ weights(image.shape[-1]).T
 
 
+def dilate(maps: Tensor, reach: int) -> Tensor:
+    """The maximum within ``reach`` cells, for small maps."""
+    padded = F.pad(maps, (reach,) * 4, mode="replicate")
+    return padded.unfold(2, 2 * reach + 1, 1).amax(-1).unfold(3, 2 * reach + 1, 1).amax(-1)
+
+
 def bands(size: Size, device: torch.device) -> list[slice]:
     """Runs of rows that cover an image of ``size``."""
     height, width = size

@@ -87,11 +87,12 @@ def test_a_dark_ramp_is_not_banded(level):
 
 def test_change_and_map_go_where_the_signal_was_lost():
     patch = distance_from((384, 512), 200, 260) < 70
-    hazy = fogged(clear_night((384, 512)), 0.85 * (1 - blur(patch.float(), 3)))
+    hazy = torch.lerp(fogged(clear_night((384, 512)), 0.85), torch.tensor(0.45), blur(patch.float(), 3))
     result = dehaze(hazy, 1)
     change = (result.image - dehaze(hazy, 0).image).abs().mean(1, keepdim=True)
     assert result.lost[patch].mean() > 0.7 > 0.2 > result.lost[~patch].mean()
-    assert change[patch].mean() > change[~patch].mean()
+    assert change[patch].mean() > 3 * change[~patch].mean()
+    assert result.image.diff().abs()[patch[..., 1:]].mean() > 0.01
     assert auroc(generative_map(result), patch) > 0.9
 
 

@@ -47,7 +47,7 @@ class PriorBatches:
             (night_haze(nights, views(self.day, 1).repeat(6, 1, 1, 1).flip(0), lenders), 1.0),
             (day_haze(views(self.day, 3)), 1.0),
             (_severe(self.night.views(max(1, self.units // 2), THUMBNAIL)), 0.3),
-            (_untouched(torch.cat([views(self.night, 2, 0.6), views(self.day, 1)])), 1.5),
+            (_untouched(torch.cat([views(self.night, 2, 0.6), views(self.day, 1)])), 0.7),
         ]
         known = Pairs(*(torch.cat(tensors) for tensors in zip(*(pairs for pairs, _ in parts), strict=True)))
         chosen = torch.randint(len(self.pairs), (5 * self.units,)).tolist()

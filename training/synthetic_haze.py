@@ -102,7 +102,7 @@ def day_haze(clear: Tensor) -> Pairs:
     tint = (uniform(clear, -0.16, 0.2) * torch.tensor([-1.0, 0, 1.2], device=clear.device).view(3, 1, 1)).exp()
     airlight = log_uniform(clear, 0.2, 0.85) * tint * log_uniform(clear, 0.97, 1.03, 3)
     airlight = (airlight * (uniform(clear, 0, 0.15) * field(clear, 2)).exp()).clamp_max(0.97)
-    transmission = _transmission(clear, log_uniform(clear, 0.12, 1.6))
+    transmission = _transmission(clear, log_uniform(clear, 0.2, 1.9))
     rows, _ = coordinates(clear)
     # Skies are endlessly deep: under fog they take its colour, and should come back as they are, not darkened.
     flat = 1 - smoothstep(blur((clear - blur(clear, 1.5)).abs().mean(1, keepdim=True), 2), 0.004, 0.02)
@@ -110,7 +110,7 @@ def day_haze(clear: Tensor) -> Pairs:
     sky = sky_colored * torch.max_pool2d(flat * sky_colored, 17, 1, 8) * smoothstep(1 - rows, 0.3, 0.55)
     scene = torch.lerp(scene, (airlight * 1.05).clamp_max(1), sky * chance(clear, 0.8))
     hazy = scatter(scene, transmission, airlight) * log_uniform(clear, 0.8, 1.1)
-    target = scatter(scene, 1 - 0.7 * (1 - smoothstep(transmission, 0.02, 0.25)) ** 2, airlight)
+    target = scatter(scene, 1 - 0.7 * (1 - smoothstep(transmission, 0.01, 0.15)) ** 2, airlight)
     return _finish(hazy, target, target, transmission, airlight)
 
 

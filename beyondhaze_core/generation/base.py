@@ -27,6 +27,8 @@ class Layout:
     """The sides and offsets of every tile divide by this."""
     min_pixels: int = 0
     """Smaller photos are enlarged to this area first."""
+    fill_holes: bool = False
+    """The generator cannot paint across an opaque patch, so levels above 0.5 copy its surroundings into it."""
 
 
 @dataclass(frozen=True)

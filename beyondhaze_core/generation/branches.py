@@ -11,6 +11,7 @@ from ..progress import Progress, portion
 from ..resample import Size, resize
 from .attention import generative_score
 from .base import Generator, Tile
+from .holes import filled, find_holes
 from .tiling import Canvas
 
 # Queries and keys are kept up to this size, so that the map runs only the low branch. Beyond it, it reruns both.
@@ -44,7 +45,13 @@ class Branches:
             check_output(picture, "The generator")
             return picture.to(tile.faithful).clamp(0, 1) - tile.faithful
 
-        return canvas.map_tiles(run, progress) * share
+        change = canvas.map_tiles(run, progress) * share
+        if not canvas.layout.fill_holes or level <= 0.5:
+            return change
+        hazy, faithful, lost = (canvas.crop(x) for x in (canvas.whole.hazy, canvas.whole.faithful, canvas.whole.lost))
+        if (holes := find_holes(hazy, lost)) is None:
+            return change
+        return change.lerp_(filled(faithful + change, holes) - faithful, (2 * level - 1) * resize(holes, canvas.size))
 
     def attention(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor:
         """``s_gen - s_res`` at the working size, averaged over heads, layers and the tapped steps.

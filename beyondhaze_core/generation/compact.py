@@ -58,7 +58,7 @@ class CompactGenerator(StoredModel):
     """
 
     kind = "compact-generator"
-    layout = Layout(max_pixels=1920 * 1200, tile=576, overlap=32, multiple=16)
+    layout = Layout(max_pixels=1920 * 1200, tile=576, overlap=32, multiple=16, fill_holes=True)
     words: Tensor
 
     def __init__(self, widths: Sequence[int] = (24, 48, 64, 96, 128), steps: int = 1) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..color import colorfulness
 from ..images import size_of
 from ..progress import Progress
-from ..resample import blur, enlarged_bands, planar, resize
+from ..resample import blur, dilate, enlarged_bands, planar, resize
 from .base import Prior
 from .curve import CURVE_CHANNELS, apply_curve
 from .network import STRIDE, HazeNet
@@ -60,20 +60,15 @@ def round_off(maps: Tensor, factor: int = 3) -> Tensor:
     return blur(resize(maps, (factor * maps.shape[2], factor * maps.shape[3])), factor / 2)
 
 
-def _dilate(maps: Tensor, reach: int) -> Tensor:
-    padded = F.pad(maps, (reach,) * 4, mode="replicate")
-    return padded.unfold(2, 2 * reach + 1, 1).amax(-1).unfold(3, 2 * reach + 1, 1).amax(-1)
-
-
 def _measure(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
     """Local statistics for the network, and smooth lower envelopes ``[B, K, 3, h, w]`` to build the veil from."""
     cells = thumbnail.unflatten(2, (-1, STRIDE)).unflatten(4, (-1, STRIDE))
     mean, low, high = cells.mean(3).mean(4), cells.amin(3).amin(4), cells.amax(3).amax(4)
-    floor = -_dilate(-low, 1)
-    opened = _dilate(floor, 1)
+    floor = -dilate(-low, 1)
+    opened = dilate(floor, 1)
     # The finest envelope passes over branches and leans into dark shapes. Dipping beside them would leave a halo.
-    closed = -_dilate(-_dilate(opened, 2), 2)
-    bases = (torch.lerp(closed, _dilate(closed, 1), 0.6), opened, floor)
+    closed = -dilate(-dilate(opened, 2), 2)
+    bases = (torch.lerp(closed, dilate(closed, 1), 0.6), opened, floor)
     envelopes = [blur(base, sigma) for base, sigma in zip(bases, _ENVELOPE_SIGMAS, strict=True)]
     contrast = ((high - low).mean(1, keepdim=True) + 0.004).log() / 4 + 1
     return 4 * torch.cat([mean, low, high, envelopes[1], envelopes[2], contrast], dim=1) - 1, torch.stack(envelopes, 1)

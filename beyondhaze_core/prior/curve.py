@@ -24,4 +24,4 @@ def apply_curve(image: Tensor, settings: Tensor) -> Tensor:
 
     level = unveil(image)
     lifted = gain * level
-    return lifted / (lifted + unveil(image.new_ones(())) - level)
+    return lifted / (lifted + (unveil(image.new_ones(())) - level).clamp_min_(0))
