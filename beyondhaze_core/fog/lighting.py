@@ -21,7 +21,7 @@ def _mean(maps: Tensor) -> Tensor:
 class SceneLight(nn.Module):
     """The airlight.
 
-    In a room it is the blurred scene plus a wide wash from the lamps, by a few numbers that ``training/train_fog.py``
+    In a room it is the blurred scene plus a wide wash from the lamps, by a dozen numbers that ``training/train_fog.py``
     fits to real haze. Outdoors at night no walls return the light, so it is darker and keeps more of the lamps'
     colours. By day the fog replaces the sky, so it is an overcast white with a trace of the sky's colour.
     """
@@ -64,7 +64,7 @@ class SceneLight(nn.Module):
         return torch.exp(0.1 * self.blueness * colourful * scene.new_tensor([-1.0, 0.2, 1.0]).view(3, 1, 1))
 
     def _room(self, layers: list[Tensor], wash: Tensor, highlights: Tensor) -> Tensor:
-        ambient = sum(weight * layer for weight, layer in zip(self.spread.softmax(0), layers, strict=True))
+        ambient = torch.stack(layers, dim=-1) @ self.spread.softmax(0)
         overall, lamps = _mean(luminance(ambient)), _mean(luminance(wash))
         level = self.log_gain.exp() * overall * (highlights / overall) ** self.highlight_power
         from_scene = level * (luminance(ambient) / overall) ** self.local_power * _hue(ambient, self.saturation)

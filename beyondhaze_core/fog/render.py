@@ -23,13 +23,12 @@ def foggy_bands(
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield ``(rows, foggy colours, transmission)`` for each band of ``photo`` ``[B, 3, H, W]``."""
     veil: Veil = model.methods[look.method](view)
-    if depth is not None or look.color != "auto":
-        veil = veil._replace(texture=None, color=veil.color if veil.texture is None and look.color == "auto" else None)
+    # The generator's texture corrects its own thickness and colour, so replacing either drops both corrections.
+    if look.color != "auto" or (depth is not None and veil.texture is not None):
+        veil = veil._replace(texture=None, color=None)
     colors = _Colors(view, veil, look, model)
-    lights = enlarged_bands(colors.maps, size_of(photo))
-    for (rows, band, transmission), (_, maps) in zip(
-        _veiled_bands(photo, veil, look, depth, frame), lights, strict=True
-    ):
+    veiled, lights = _veiled_bands(photo, veil, look, depth, frame), enlarged_bands(colors.maps, size_of(photo))
+    for (rows, band, transmission), (_, maps) in zip(veiled, lights, strict=True):
         yield rows, colors.mix(band.clamp(0, 1), transmission, maps), transmission
 
 
