@@ -64,7 +64,7 @@ class SceneLight(nn.Module):
         return torch.exp(0.1 * self.blueness * colourful * scene.new_tensor([-1.0, 0.2, 1.0]).view(3, 1, 1))
 
     def _room(self, layers: list[Tensor], wash: Tensor, highlights: Tensor) -> Tensor:
-        ambient = torch.stack(layers, dim=-1) @ self.spread.softmax(0)
+        ambient = torch.stack(torch.broadcast_tensors(*layers), dim=-1) @ self.spread.softmax(0)
         overall, lamps = _mean(luminance(ambient)), _mean(luminance(wash))
         level = self.log_gain.exp() * overall * (highlights / overall) ** self.highlight_power
         from_scene = level * (luminance(ambient) / overall) ** self.local_power * _hue(ambient, self.saturation)
