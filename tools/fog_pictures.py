@@ -18,9 +18,9 @@ PHOTOS = ("samples/beyondhaze_day.jpg", "tests/photos/beacon_street_sunset.jpg",
 _CELL = (225, 360)
 
 
-def caption(text: str) -> Tensor:
-    strip = Image.new("L", (_CELL[1], 28))
-    ImageDraw.Draw(strip).text((_CELL[1] // 2, 14), text, fill=255, anchor="mm", font_size=19)
+def caption(text: str, width: int = _CELL[1]) -> Tensor:
+    strip = Image.new("L", (width, 28))
+    ImageDraw.Draw(strip).text((width // 2, 14), text, fill=255, anchor="mm", font_size=19)
     return torch.from_numpy(np.array(strip)).expand(3, -1, -1) / 255
 
 

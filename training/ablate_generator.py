@@ -44,14 +44,17 @@ def main() -> None:
     parser.add_argument("--base", type=Path, required=True, help="a file that pretrain_generator.py wrote")
     parser.add_argument("--test-hazy", type=Path, required=True, help="real hazy photos, for ClipIQA")
     parser.add_argument("--test-pairs", type=Path, required=True, help="real pairs, for PSNR and SSIM")
+    parser.add_argument("--batch", type=int, help="as for train_lora.py")
+    parser.add_argument("--crop", type=int, help="as for train_lora.py")
     CompactBase.schedule.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)
     hazy, pairs = find_photos([options.test_hazy]), find_pairs([options.test_pairs])
     generators: dict[str, Path | None] = {"prior alone": None, "pretrained base, untuned": options.base}
+    sizes = {"batch": options.batch, "crop": options.crop}
     for count, name in enumerate(ROWS, 1):
         run = options.out / SETS[count - 1]
-        generators[name] = train_lora(options.pairs, options.base, run, schedule, sets=SETS[:count])
+        generators[name] = train_lora(options.pairs, options.base, run, schedule, sets=SETS[:count], **sizes)
     text = as_markdown(table(generators, hazy, pairs))
     (options.out / "table.md").write_text(text + "\n", encoding="utf-8")
     print(text)

@@ -79,8 +79,10 @@ class Photos:
         """Random, mirrored windows that span ``least`` to all of each side, squeezed to ``[count, C, size, size]``."""
         views = []
         for scene, (down, across, *place) in self._draw(count):
-            height, width = (max(1, round(side * (least + (1 - least) * share)))
-                             for side, share in zip(size_of(scene), (down, across), strict=True))
+            height, width = (
+                max(1, round(side * (least + (1 - least) * share)))
+                for side, share in zip(size_of(scene), (down, across), strict=True)
+            )
             views.append(_window(scene, height, width, size, place))
         return torch.cat(views).clamp(0, 1)
 

@@ -36,7 +36,8 @@ class Canvas:
         """``drift`` is in shares of the height and width."""
         size = working_size(size_of(hazy), layout)
         hazy, faithful, lost = (
-            pad_to_multiple(resize(x.to(hazy.device), size).clamp(0, 1), layout.multiple) for x in (hazy, faithful, lost)
+            pad_to_multiple(resize(x.to(hazy.device), size).clamp(0, 1), layout.multiple)
+            for x in (hazy, faithful, lost)
         )
         moved = round(drift[0] * size[0]), round(drift[1] * size[1])
         return cls(Tile(hazy, faithful, lost, seed % 2**64, (0, 0), size_of(hazy), moved), size, layout)
@@ -59,13 +60,14 @@ class Canvas:
         whole, overlap = self.whole, min(self.layout.overlap, side // 4)
         down, across = (spans(length, side, overlap, self.layout.multiple) for length in whole.frame)
         windows = [(rows, columns) for rows in down for columns in across]
-        total, weights = None, torch.zeros(whole.frame, device=whole.hazy.device)
+        weights = torch.zeros(whole.frame, device=whole.hazy.device)
+        total = weights
         for index, (rows, columns) in enumerate(windows):
             hazy, faithful, lost = (x[..., rows, columns] for x in (whole.hazy, whole.faithful, whole.lost))
             tile = replace(whole, hazy=hazy, faithful=faithful, lost=lost, corner=(rows.start, columns.start))
             piece = run(tile, nth(progress, index, len(windows))).to(weights)
             weight = (_feather(rows, overlap)[:, None] * _feather(columns, overlap)).to(weights)
-            if total is None:
+            if index == 0:
                 total = piece.new_zeros(*piece.shape[:2], *whole.frame)
             total[..., rows, columns] += piece * weight
             weights[rows, columns] += weight

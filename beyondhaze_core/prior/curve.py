@@ -3,8 +3,11 @@
 import torch
 from torch import Tensor
 
+from ..color import smoothstep
+
 CURVE_CHANNELS = 7
 _TOE = 0.25
+_NEAR_WHITE = (0.72, 1.0)
 
 
 def apply_curve(image: Tensor, settings: Tensor) -> Tensor:
@@ -24,4 +27,6 @@ def apply_curve(image: Tensor, settings: Tensor) -> Tensor:
 
     level = unveil(image)
     lifted = gain * level
-    return lifted / (lifted + (unveil(image.new_ones(())) - level).clamp_min_(0))
+    result = lifted / (lifted + (unveil(image.new_ones(())) - level).clamp_min_(0))
+    # Under a bright veil the curve is steep near white, and would turn a lamp's faint tint into a strong one.
+    return torch.lerp(result, torch.maximum(result, image), smoothstep(image.amin(1, keepdim=True), *_NEAR_WHITE))

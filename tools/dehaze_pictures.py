@@ -1,0 +1,42 @@
+"""Write the README's pictures: before and after, and the levels with their map."""
+
+import torch
+from torch import Tensor
+
+from beyondhaze_core import dehaze, generative_map
+from beyondhaze_core.color import smoothstep
+from beyondhaze_core.files import read_rgb
+from beyondhaze_core.generation.level_map import overlay
+from beyondhaze_core.images import size_of
+from beyondhaze_core.resample import fit_long_side, resize
+from beyondhaze_core.sheets import save_sheet
+from fog_pictures import ROOT, caption
+
+
+def write_row(name: str, pictures: dict[str, Tensor], width: int) -> None:
+    small = {title: resize(x, fit_long_side(size_of(x), width))[0] for title, x in pictures.items()}
+    row = [torch.cat([caption(title, x.shape[2]), x], dim=1) for title, x in small.items()]
+    save_sheet([row], ROOT / "docs" / "images" / name)
+
+
+def with_opaque_patch(photo: Tensor) -> Tensor:
+    height, width = size_of(photo)
+    distance = torch.hypot(
+        torch.linspace(-0.62, 0.38, height)[:, None] / 0.17, torch.linspace(-0.68, 0.32, width) / 0.12
+    )
+    return torch.lerp(photo.mean((2, 3), keepdim=True), photo, smoothstep(distance, 0.85, 1.1))
+
+
+def main() -> None:
+    hazy = read_rgb(ROOT / "samples" / "beyondhaze_night_fog.jpg")
+    write_row("before-after.jpg", {"synthetic fog": hazy, "dehazed, default settings": dehaze(hazy).image}, 720)
+    hazy = with_opaque_patch(hazy)
+    high = dehaze(hazy, 1.0)
+    made_up = overlay(high.image, generative_map(high))
+    write_row(
+        "levels.jpg", {"input": hazy, "level 0": dehaze(hazy, 0.0).image, "level 1": high.image, "map": made_up}, 480
+    )
+
+
+if __name__ == "__main__":
+    main()
