@@ -13,7 +13,7 @@ from beyondhaze_core import dehaze, generative_map
 from beyondhaze_core.gridnet import GridNet
 from beyondhaze_core.model_file import bundled
 from beyondhaze_core.progress import silent
-from beyondhaze_core.quality.report import Table
+from beyondhaze_core.quality.report import Cell, Table
 from beyondhaze_core.resample import resize
 from dehazing_quality import Collection
 
@@ -74,4 +74,5 @@ def ratios(data: Collection) -> Table:
         "attention map at 512x512; the low branch": (lambda: generative_map(result, "attention"), low_branch, 7),
     }
     header = ["ours; baseline", "ours, s", "baseline, s", "baseline over ours"]
-    return [header, *([name, *_race(*race)] for name, race in races.items())]
+    rows: list[list[Cell]] = [[name, *_race(*race)] for name, race in races.items()]
+    return [header, *rows]

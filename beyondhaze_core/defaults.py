@@ -1,6 +1,6 @@
 """Default settings and limits, importable without torch so that ``--help`` answers at once."""
 
-GENERATIVE_LEVEL = 0.5
+GENERATIVE_LEVEL = 0.75
 MAX_STRENGTH = 1.5
 PAPER_SEVERITY = 0.98
 MAX_SEVERITY = 0.995

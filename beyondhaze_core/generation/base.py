@@ -28,7 +28,7 @@ class Layout:
     min_pixels: int = 0
     """Smaller photos are enlarged to this area first."""
     fill_holes: bool = False
-    """The generator cannot paint across an opaque patch, so levels above 0.5 copy its surroundings into it."""
+    """The generator cannot paint across an opaque patch, so the highest levels copy its surroundings into it."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,9 @@ from .tiling import Canvas
 # Queries and keys are kept up to this size, so that the map runs only the low branch. Beyond it, it reruns both.
 _MEMORY_BYTES = 128 * 2**20
 
+# Copying can mistake a blank wall for a patch of fog, so it starts only above the default level.
+_FILLING_FROM = 0.75
+
 Layers = list[tuple[Tensor, Tensor]]
 
 
@@ -46,12 +49,13 @@ class Branches:
             return picture.to(tile.faithful).clamp(0, 1) - tile.faithful
 
         change = canvas.map_tiles(run, progress) * share
-        if not canvas.layout.fill_holes or level <= 0.5:
+        if not canvas.layout.fill_holes or level <= _FILLING_FROM:
             return change
         hazy, faithful, lost = (canvas.crop(x) for x in (canvas.whole.hazy, canvas.whole.faithful, canvas.whole.lost))
         if (holes := find_holes(hazy, lost)) is None:
             return change
-        return change.lerp_(filled(faithful + change, holes) - faithful, (2 * level - 1) * resize(holes, canvas.size))
+        holes = holes * (level - _FILLING_FROM) / (1 - _FILLING_FROM)
+        return change.lerp_(filled(faithful + change, holes) - faithful, resize(holes, canvas.size))
 
     def attention(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor:
         """``s_gen - s_res`` at the working size, averaged over heads, layers and the tapped steps.

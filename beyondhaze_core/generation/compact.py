@@ -10,8 +10,10 @@ from diffusers import DDIMScheduler, UNet2DConditionModel
 from torch import Tensor, nn
 
 from ..color import colorfulness
+from ..images import size_of
 from ..model_file import StoredModel
 from ..progress import Progress
+from ..resample import blur, resize
 from . import prompts
 from .attention import tapping
 from .base import AttentionTap, Layout, Tile
@@ -21,8 +23,6 @@ _WORD_WIDTH = 32
 _BANDS = 4
 # The model diffuses the residual over the faithful result, scaled up to about unit variance.
 _RESIDUAL_SCALE = 8.0
-# Where the signal survived, the generator still cleans and sharpens, but with this share of its effect.
-_RECORDED_SHARE = 0.8
 
 
 def _conv(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Conv2d:
@@ -148,7 +148,9 @@ class CompactGenerator(StoredModel):
                 residual = self(sample, timestep.to(device), embedding, condition)
                 sample = scheduler.step(residual, timestep, sample).prev_sample
                 progress((index + 1) / self.steps)
-        return tile.faithful + sample.to(tile.faithful) / _RESIDUAL_SCALE
+        # Broad tone is the prior's. Left in, the network's slight drift lifts blacks and differs between tiles.
+        drift = resize(blur(F.avg_pool2d(sample, 8), 1.5), size_of(sample))
+        return tile.faithful + (sample - drift).to(tile.faithful) / _RESIDUAL_SCALE
 
     def share(self, level: float, lost: Tensor) -> Tensor | None:
-        return level * (_RECORDED_SHARE + (1 - _RECORDED_SHARE) * lost) if level > 0 else None
+        return torch.full_like(lost, level) if level > 0 else None
