@@ -48,6 +48,16 @@ def test_a_lamp_keeps_a_white_core_and_falls_off_without_a_ring(level, color):
     assert (rings - rings.cummin(0).values).max() < 0.01
 
 
+def test_a_sodium_glow_does_not_turn_red():
+    def hue(image):
+        red, green, blue = image[0]
+        return (green - blue) / (red - blue)
+
+    hazy = lamp_in_fog((192, 256), 96, 128, (1.0, 0.4, 0.08))
+    glowing = (hazy[0, 0] > 0.85) & (hazy[0, 2] < 0.7)
+    assert (hue(dehaze(hazy, 0).image) - hue(hazy))[glowing].abs().max() < 0.05
+
+
 @levels
 def test_branches_against_haze_get_no_halo(level):
     hazy = torch.tensor([0.46, 0.42, 0.36]).view(1, 3, 1, 1).repeat(1, 1, 384, 512)

@@ -7,6 +7,7 @@ from ..color import smoothstep
 
 CURVE_CHANNELS = 7
 _TOE = 0.25
+_BRIGHT = (0.45, 0.85)
 _NEAR_WHITE = (0.72, 1.0)
 
 
@@ -27,6 +28,14 @@ def apply_curve(image: Tensor, settings: Tensor) -> Tensor:
 
     level = unveil(image)
     lifted = gain * level
-    result = lifted / (lifted + (unveil(image.new_ones(())) - level).clamp_min_(0))
-    # Under a bright veil the curve is steep near white, and would turn a lamp's faint tint into a strong one.
-    return torch.lerp(result, torch.maximum(result, image), smoothstep(image.amin(1, keepdim=True), *_NEAR_WHITE))
+    return _guard_highlights(image, lifted / (lifted + (unveil(image.new_ones(())) - level).clamp_min_(0)))
+
+
+def _guard_highlights(image: Tensor, result: Tensor) -> Tensor:
+    """Near white the curve is steep, and would turn an orange glow red and a white lamp's faint tint into a colour."""
+    low, high, result_low = image.amin(1, keepdim=True), image.amax(1, keepdim=True), result.amin(1, keepdim=True)
+    chroma = (high - low).clamp_min(1e-3)
+    same_hue = torch.addcmul(result_low, image - low, (result.amax(1, keepdim=True) - result_low) / chroma)
+    # A pixel that is nearly grey has no hue worth keeping, only noise.
+    result = torch.lerp(result, same_hue, smoothstep(high, *_BRIGHT) * (8 * chroma).clamp_max(1).square())
+    return torch.lerp(result, torch.maximum(result, image), smoothstep(low, *_NEAR_WHITE))
