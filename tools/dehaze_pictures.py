@@ -22,9 +22,9 @@ def write_row(name: str, pictures: dict[str, Tensor], width: int) -> None:
 def with_opaque_patch(photo: Tensor) -> Tensor:
     height, width = size_of(photo)
     distance = torch.hypot(
-        torch.linspace(-0.62, 0.38, height)[:, None] / 0.17, torch.linspace(-0.68, 0.32, width) / 0.12
+        torch.linspace(-0.8, 0.2, height)[:, None] / 0.13, torch.linspace(-0.6, 0.4, width) / 0.1
     )
-    return torch.lerp(photo.mean((2, 3), keepdim=True), photo, smoothstep(distance, 0.85, 1.1))
+    return torch.lerp(torch.tensor([0.56, 0.52, 0.47]).view(3, 1, 1), photo, smoothstep(distance, 0.85, 1.1))
 
 
 def main() -> None:

@@ -9,11 +9,11 @@ import torch.nn.functional as F
 from diffusers import DDIMScheduler, UNet2DConditionModel
 from torch import Tensor, nn
 
-from ..color import colorfulness
+from ..color import colorfulness, luminance, smoothstep
 from ..images import size_of
 from ..model_file import StoredModel
 from ..progress import Progress
-from ..resample import blur, resize
+from ..resample import blur, dilate, resize
 from . import prompts
 from .attention import tapping
 from .base import AttentionTap, Layout, Tile
@@ -150,7 +150,10 @@ class CompactGenerator(StoredModel):
                 progress((index + 1) / self.steps)
         # Broad tone is the prior's. Left in, the network's slight drift lifts blacks and differs between tiles.
         drift = resize(blur(F.avg_pool2d(sample, 8), 1.5), size_of(sample))
-        return tile.faithful + (sample - drift).to(tile.faithful) / _RESIDUAL_SCALE
+        # A blown-out lamp has no edge to restore, and sharpening its rim would draw a ring.
+        lamps = smoothstep(dilate(F.avg_pool2d(luminance(condition[:, 3:6]), 8), 2), 0.85, 0.97)
+        change = (sample - drift) * (1 - resize(blur(lamps, 0.8), size_of(sample)))
+        return tile.faithful + change.to(tile.faithful) / _RESIDUAL_SCALE
 
     def share(self, level: float, lost: Tensor) -> Tensor | None:
         return torch.full_like(lost, level) if level > 0 else None

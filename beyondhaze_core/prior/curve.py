@@ -38,4 +38,4 @@ def _guard_highlights(image: Tensor, result: Tensor) -> Tensor:
     same_hue = torch.addcmul(result_low, image - low, (result.amax(1, keepdim=True) - result_low) / chroma)
     # A pixel that is nearly grey has no hue worth keeping, only noise.
     result = torch.lerp(result, same_hue, smoothstep(high, *_BRIGHT) * (8 * chroma).clamp_max(1).square())
-    return torch.lerp(result, torch.maximum(result, image), smoothstep(low, *_NEAR_WHITE))
+    return torch.lerp(result, torch.maximum(result, image), smoothstep(low, *_NEAR_WHITE)).clamp_max(1)
