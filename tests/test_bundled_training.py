@@ -56,12 +56,12 @@ def test_empty_folders_and_unreadable_photos_are_named(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_synthetic_haze_lifts_the_blacks_of_its_target(seed):
+def test_synthetic_haze_lowers_the_contrast_of_its_target(seed):
     torch.manual_seed(seed)
     clear = clear_night((128, 128)).repeat(8, 1, 1, 1)
     for pairs in (night_haze(clear, clear.flip(2), clear), day_haze(clear)):
         assert all(x.min() >= 0 and x.max() <= 1 + 1e-6 for x in pairs)
-        assert pairs.hazy.amin(1).mean() > pairs.clear.amin(1).mean()
+        assert pairs.hazy.diff().abs().mean() < 0.85 * pairs.clear.diff().abs().mean()
 
 
 def test_simulated_jpeg_does_about_the_damage_of_a_real_one():
