@@ -21,9 +21,7 @@ def write_row(name: str, pictures: dict[str, Tensor], width: int) -> None:
 
 def with_opaque_patch(photo: Tensor) -> Tensor:
     height, width = size_of(photo)
-    distance = torch.hypot(
-        torch.linspace(-0.8, 0.2, height)[:, None] / 0.13, torch.linspace(-0.6, 0.4, width) / 0.1
-    )
+    distance = torch.hypot(torch.linspace(-0.8, 0.2, height)[:, None] / 0.13, torch.linspace(-0.6, 0.4, width) / 0.1)
     return torch.lerp(torch.tensor([0.56, 0.52, 0.47]).view(3, 1, 1), photo, smoothstep(distance, 0.85, 1.1))
 
 
