@@ -16,6 +16,7 @@ from beyondhaze_core.progress import silent
 from comfy_graph import Graph
 from comfy_host import ROOT, GraphError
 from random_diffusion import FULL_UNET, tiny
+from scenes import hazy_night
 from tiny_training import base_with_lora, scene
 from workflow_graphs.checkpoints import WORKFLOWS
 
@@ -198,9 +199,9 @@ def dehazed(host, graph, generator, photo, **settings):
 
 
 def whited_out(size):
-    """A scene whose right half is lost in a glow."""
-    photo = 0.5 * scene(0, size)
-    photo[..., size[1] // 2 :] = 0.85
+    """A hazy photo whose middle is lost in a glow."""
+    photo = hazy_night(size)
+    photo[..., size[0] // 4 : -size[0] // 4, size[1] // 4 : -size[1] // 4] = 0.85
     return photo
 
 
