@@ -6,7 +6,7 @@ from torch import Tensor
 
 from beyondhaze_core.color import luminance, smoothstep
 from beyondhaze_core.prior.curve import apply_curve
-from beyondhaze_core.resample import blur
+from beyondhaze_core.resample import blur, dilate
 
 
 def _detail(image: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def unpaired_losses(hazy: Tensor, settings: Tensor) -> dict[str, Tensor]:
     contrast are read from each pixel's own curve: measured on the result, they would reward painted ripples.
     """
     result = apply_curve(hazy, settings)
-    darkest = -F.max_pool2d(-hazy, 3, 1, 1)
+    darkest = -dilate(-hazy, 1)
     veil = luminance(apply_curve(darkest, settings)).mean((1, 2, 3)) / (luminance(darkest).mean((1, 2, 3)) + 0.01)
     neighbour = F.pad(hazy, (0, 1, 0, 1), mode="replicate")[..., 1:, 1:]
     steps = (neighbour - hazy, apply_curve(neighbour, settings) - result)

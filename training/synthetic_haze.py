@@ -10,7 +10,7 @@ from beyondhaze_core.haze import glow, lamp_light, scatter
 from beyondhaze_core.images import size_of
 from beyondhaze_core.prior.compact import THUMBNAIL
 from beyondhaze_core.prior.network import STRIDE
-from beyondhaze_core.resample import blur, resize
+from beyondhaze_core.resample import blur, dilate, resize
 from draws import blob, chance, coordinates, field, log_uniform, uniform
 
 # Linear colours of street lighting: sodium, tungsten, white, LED, mercury, dusk and a red signal.
@@ -73,7 +73,7 @@ def night_haze(clear: Tensor, silhouettes: Tensor, real_haze: Tensor) -> Pairs:
     ambient = torch.lerp(color, spill / spill.amax(1, keepdim=True).clamp_min(1e-4), uniform(clear, 0, 0.7))
     ambient = torch.lerp(ambient, luminance(ambient), uniform(clear, 0, 1) ** 2) * log_uniform(clear, 0.015, 0.45)
     ambient = ambient * (uniform(clear, 0, 0.5) * field(small, 2) + 0.08 * field(small, 2, 3)).exp()
-    borrowed = blur(-torch.max_pool2d(-resize(to_linear(real_haze), _SMALL), 5, 1, 2), 4) * log_uniform(clear, 0.6, 2)
+    borrowed = blur(-dilate(-resize(to_linear(real_haze), _SMALL), 2), 4) * log_uniform(clear, 0.6, 2)
     ambient = resize(torch.lerp(ambient, borrowed, chance(clear, 0.35)), size_of(clear)).clamp_max(0.7)
 
     half = resize(to_linear(clear), _HALF)
@@ -107,7 +107,7 @@ def day_haze(clear: Tensor) -> Pairs:
     # Skies are endlessly deep: under fog they take its colour, and should come back as they are, not darkened.
     flat = 1 - smoothstep(blur((clear - blur(clear, 1.5)).abs().mean(1, keepdim=True), 2), 0.004, 0.02)
     sky_colored = smoothstep(clear[:, 2:], 0.4, 0.55) * smoothstep(clear[:, 2:] - clear[:, :1], -0.06, -0.01)
-    sky = sky_colored * torch.max_pool2d(flat * sky_colored, 17, 1, 8) * smoothstep(1 - rows, 0.3, 0.55)
+    sky = sky_colored * dilate(flat * sky_colored, 8) * smoothstep(1 - rows, 0.3, 0.55)
     scene = torch.lerp(scene, (airlight * 1.05).clamp_max(1), sky * chance(clear, 0.8))
     hazy = scatter(scene, transmission, airlight) * log_uniform(clear, 0.8, 1.1)
     target = scatter(scene, 1 - 0.7 * (1 - smoothstep(transmission, 0.01, 0.15)) ** 2, airlight)
