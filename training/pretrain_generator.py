@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from beyondhaze_core.color import smoothstep, to_linear, to_srgb
+from beyondhaze_core.color import luminance, smoothstep, to_linear, to_srgb
 from beyondhaze_core.generation import prompts
 from beyondhaze_core.generation.compact import CompactGenerator
 from beyondhaze_core.images import size_of
@@ -25,7 +25,7 @@ from synthetic_haze import lamp_color, planted_lamps, relight
 SCHEDULE = Schedule(steps=20000, lr=1.5e-3, average=0.998, save_every=2000)
 # As a large model's captions do, these teach the words before the recipe's prompts use them.
 _CAPTIONS = (prompts.HIGH,) * 9 + (prompts.DETAIL_ENHANCEMENT, prompts.BACKGROUND_SYNTHESIS, prompts.LOW)
-_LEAST_CORRECTED = 0.25
+_LEAST_CORRECTED = 0.18
 
 
 class Sample(NamedTuple):
@@ -52,7 +52,7 @@ def as_dehazed(clear: Tensor) -> Tensor:
 def through_haze(clear: Tensor) -> Sample:
     """Photograph ``clear`` through haze, then undo the haze as a prior would, with all that this brings out."""
     size = size_of(clear)
-    depth = uniform(clear, 0, 2.2) * chance(clear, 0.85)
+    depth = uniform(clear, 0, 2.5) * chance(clear, 0.85)
     transmission = (-depth * (0.3 * field(clear, 2)).exp()).exp()
     opaque = blob(clear) * chance(clear, 0.15)
     transmission = transmission * (1 - opaque * uniform(clear, 0.9, 1.03).clamp_max(1))
@@ -65,7 +65,8 @@ def through_haze(clear: Tensor) -> Sample:
     # Files are often resized after they were compressed, so the blocks come in any size and phase.
     stored = 16 * round(size[0] / 16 * (1.0 if torch.rand(()) < 0.6 else float(torch.empty(()).uniform_(0.65, 1.4))))
     hazy = F.interpolate(torch.lerp(airlight, soft, transmission), stored, mode="bicubic", antialias=True)
-    hazy = add_noise(hazy, 0.016)
+    mottle = field(hazy, stored // int(torch.randint(4, 12, ())), 3) * log_uniform(clear, 0.0005, 0.007)
+    hazy = add_noise(hazy + (mottle - luminance(mottle)) * chance(clear, 0.5), 0.016)
     phase = torch.randint(16, (2,)).tolist()
     hazy = F.pad(hazy, (phase[0], 16 - phase[0], phase[1], 16 - phase[1]), mode="reflect")
     hazy = jpeg(hazy, 100 - 58 * uniform(clear, 0, 1) ** 1.3)[..., phase[1] :, phase[0] :][..., :stored, :stored]

@@ -14,7 +14,7 @@ from beyondhaze_core.prior.network import STRIDE
 from camera import add_noise, jpeg, soften
 from draws import chance, field, log_uniform, uniform
 from photos import Photos
-from synthetic_haze import Pairs, day_for_night, day_haze, lamp_color, lost_signal, night_haze, relight
+from synthetic_haze import Pairs, day_for_night, day_haze, lamp_color, lost_signal, night_haze, relight, room_haze
 
 
 class Batch(NamedTuple):
@@ -41,17 +41,24 @@ class PriorBatches:
         def views(photos: Photos, share: int, least: float = 0.5) -> Tensor:
             return photos.views(share * self.units, THUMBNAIL, least)
 
+        def real_pairs(share: int) -> tuple[Tensor, Tensor]:
+            chosen = torch.randint(len(self.pairs), (share * self.units,)).tolist()
+            return _vary_pairs(torch.cat([self.pairs[i].views(1, THUMBNAIL, 0.6) for i in chosen]))
+
         nights = torch.cat([views(self.night, 5), day_for_night(views(self.day, 1))])
         lenders = self.hazy.views(self.units, THUMBNAIL).repeat(6, 1, 1, 1)
+        days, rooms = views(self.day, 2), real_pairs(2)[1]
+        # Rooms also come with no haze, or the network would take every room for a smoky one.
+        others = torch.lerp(days[: self.units], rooms[: self.units], chance(days[: self.units], 0.4))
         parts = [
             (night_haze(nights, views(self.day, 1).repeat(6, 1, 1, 1).flip(0), lenders), 1.0),
-            (day_haze(views(self.day, 3)), 1.0),
-            (_severe(self.night.views(max(1, self.units // 2), THUMBNAIL)), 0.3),
-            (_untouched(torch.cat([views(self.night, 2, 0.6), views(self.day, 1)])), 0.7),
+            (day_haze(views(self.day, 2)), 1.0),
+            (room_haze(torch.cat([_vary_colors(days[self.units :]), rooms])), 1.0),
+            (_severe(self.night.views(max(1, self.units // 2), THUMBNAIL)), 0.2),
+            (_untouched(torch.cat([views(self.night, 2, 0.6), others])), 0.7),
         ]
         known = Pairs(*(torch.cat(tensors) for tensors in zip(*(pairs for pairs, _ in parts), strict=True)))
-        chosen = torch.randint(len(self.pairs), (5 * self.units,)).tolist()
-        real_hazy, real_clear = _vary_pairs(torch.cat([self.pairs[i].views(1, THUMBNAIL, 0.55) for i in chosen]))
+        real_hazy, real_clear = real_pairs(4)
         weights = [torch.full((len(pairs.hazy),), weight) for pairs, weight in parts] + [torch.ones(len(real_hazy))]
         hazy = torch.cat([known.hazy, real_hazy, _vary_colors(views(self.hazy, 2, 0.6))])
         seen, spoiled = hazy.clone(), torch.randperm(len(hazy))[: len(hazy) // 3]

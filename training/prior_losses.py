@@ -22,6 +22,18 @@ def _color_shift(hazy: Tensor, result: Tensor) -> Tensor:
     return (after - saturation.detach().clamp(0.85, 1.4) * before).abs().mean()
 
 
+def rings(hazy: Tensor, result: Tensor, reference: Tensor) -> Tensor:
+    """Slopes that run against the photo's more than those of ``reference`` do, as beyond a dark ring around a lamp."""
+    before, *others = (blur(luminance(F.avg_pool2d(x, 2)), 0.7) for x in (hazy, result, reference))
+
+    def excess(axis: int) -> Tensor:
+        direction = torch.tanh(before.diff(dim=axis) / 0.004)
+        against, allowed = ((-x.diff(dim=axis) * direction).relu() for x in others)
+        return (against - allowed).relu().mean((1, 2, 3))
+
+    return excess(2) + excess(3)
+
+
 def paired_loss(result: Tensor, clear: Tensor) -> Tensor:
     """Per image: error in level, which sets PSNR, and in local structure, which stops it from playing safe."""
     error = result - clear
@@ -34,35 +46,39 @@ def paired_loss(result: Tensor, clear: Tensor) -> Tensor:
 
 
 def roughness(hazy: Tensor, result: Tensor, settings: Tensor) -> Tensor:
-    """Bends that the result has where the photo is smooth (halos and blotches), and bends in the gain."""
+    """Bends that the result has where the photo is smooth (halos and blotches), and bends in the settings."""
     before, after = F.avg_pool2d(hazy, 2), F.avg_pool2d(result, 2)
     smooth = (-F.max_pool2d(F.pad(_detail(hazy), (0, 1, 0, 1)), 2) / 0.035).exp()
     added = ((after - blur(after, 2)).abs() - 2 * (before - blur(before, 2)).abs()).relu()
-    gain = settings[:, 3:6].log()
-    return 4 * (smooth * added).mean() + 0.05 * (gain - blur(gain, 4)).abs().mean()
+    pivot, level, log_slope = settings.split(3, dim=1)
+    lift = level.logit() - pivot.logit()
+    return 3 * (smooth * added).mean() + 0.02 * sum((x - blur(x, 4)).abs().mean() for x in (lift, log_slope))
 
 
-def unpaired_losses(hazy: Tensor, settings: Tensor) -> dict[str, Tensor]:
+def unpaired_losses(hazy: Tensor, curve: Tensor) -> dict[str, Tensor]:
     """What is known of a real hazy photo's clear version: less veil, more contrast, the same light, live shadows.
 
     Synthetic haze alone leaves some real photos nearly untouched. Each term stops pulling once it is met. Veil and
     contrast are read from each pixel's own curve: measured on the result, they would reward painted ripples.
     """
-    result = apply_curve(hazy, settings)
+    result = apply_curve(hazy, curve)
     darkest = -dilate(-hazy, 1)
-    veil = luminance(apply_curve(darkest, settings)).mean((1, 2, 3)) / (luminance(darkest).mean((1, 2, 3)) + 0.01)
+    veil = luminance(apply_curve(darkest, curve)).mean((1, 2, 3)) / (luminance(darkest).mean((1, 2, 3)) + 0.01)
     neighbour = F.pad(hazy, (0, 1, 0, 1), mode="replicate")[..., 1:, 1:]
-    steps = (neighbour - hazy, apply_curve(neighbour, settings) - result)
+    steps = (neighbour - hazy, apply_curve(neighbour, curve) - result)
     detail_before, detail_after = (F.avg_pool2d(step.abs().mean(1, keepdim=True), 12) + 0.001 for step in steps)
     contrast = detail_after.mean((1, 2, 3)) / detail_before.mean((1, 2, 3))
+    # A crisp photo with some glare is asked for little, or it would come back crunchy.
+    wanted = 1.1 + smoothstep(darkest.mean((1, 2, 3)) / (hazy.mean((1, 2, 3)) + 1e-3), 0.6, 0.85)
     slope_before, slope_after = (_detail(F.avg_pool2d(x, 2)) for x in (hazy, result))
     tone_before, tone_after = luminance(hazy), luminance(result)
     lamp = smoothstep(hazy.amax(1, keepdim=True), 0.85, 1.0)
     floor = torch.minimum(0.7 * tone_before, 0.03 + 0.2 * tone_before)
     return {
-        "veil": 0.05 * (veil - 0.36).relu().mean(),
-        "contrast": 0.055 * (2.0 - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
+        "veil": 0.05 * (veil - 0.3).relu().mean(),
+        "contrast": 0.03 * (wanted - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
         "halos": 2.5 * ((-slope_before / 0.03).exp() * (slope_after - 1.5 * slope_before).relu()).mean(),
+        "rings": 16 * rings(hazy, result, hazy).mean(),
         "hue": 0.5 * _color_shift(hazy, result),
         "shadows": 1.0 * (floor - tone_after).relu().mean(),
         "lamps": 0.5 * (lamp * ((result - hazy).abs() - 0.05).relu()).mean(),

@@ -64,8 +64,10 @@ def lost_signal(hazy: Tensor, clear: Tensor, transmission: Tensor) -> Tensor:
 def night_haze(clear: Tensor, silhouettes: Tensor, real_haze: Tensor) -> Pairs:
     """``silhouettes`` are day photos whose dark parts become foreground; ``real_haze`` lends its airlight."""
     color = lamp_color(clear)
-    clear = relight(_restore_black(clear), color, uniform(clear, 0.3, 1) * chance(clear, 0.6))
-    scene = to_linear(clear) * log_uniform(clear, 0.9, 1.8)
+    # A city's clear night has a veil of its own, which the deeper shadows take out of the target.
+    clear = _restore_black(clear) ** uniform(clear, 1.05, 1.4)
+    clear = relight(clear, color, uniform(clear, 0.3, 1) * chance(clear, 0.6))
+    scene = to_linear(clear) * log_uniform(clear, 1.0, 2.0)
     small = resize(to_linear(clear), _SMALL)
     cores, planted_glow = planted_lamps(clear, color)
 
@@ -83,7 +85,7 @@ def night_haze(clear: Tensor, silhouettes: Tensor, real_haze: Tensor) -> Pairs:
     lamp_glow = resize(own_glow, size_of(clear)) + planted_glow
 
     # One picture in eight has clear air, and only the glare of its lamps.
-    transmission = _transmission(clear, uniform(clear, 0.2, 1.9) * chance(clear, 0.875))
+    transmission = _transmission(clear, uniform(clear, 0.35, 2.2) * chance(clear, 0.875))
     near = _foreground(silhouettes)
     scene = torch.lerp(scene, to_linear(silhouettes) * color * log_uniform(clear, 0.1, 0.7), near) + cores
     transmission = torch.lerp(transmission, transmission**0.3, near)
@@ -99,8 +101,7 @@ def night_haze(clear: Tensor, silhouettes: Tensor, real_haze: Tensor) -> Pairs:
 
 def day_haze(clear: Tensor) -> Pairs:
     scene = to_linear(_restore_black(clear)) * log_uniform(clear, 0.65, 1.1)
-    tint = (uniform(clear, -0.16, 0.2) * torch.tensor([-1.0, 0, 1.2], device=clear.device).view(3, 1, 1)).exp()
-    airlight = log_uniform(clear, 0.2, 0.85) * tint * log_uniform(clear, 0.97, 1.03, 3)
+    airlight = log_uniform(clear, 0.2, 0.85) * _tint(clear, -0.16, 0.2) * log_uniform(clear, 0.97, 1.03, 3)
     airlight = (airlight * (uniform(clear, 0, 0.15) * field(clear, 2)).exp()).clamp_max(0.97)
     transmission = _transmission(clear, log_uniform(clear, 0.2, 1.9))
     rows, _ = coordinates(clear)
@@ -112,6 +113,27 @@ def day_haze(clear: Tensor) -> Pairs:
     hazy = scatter(scene, transmission, airlight) * log_uniform(clear, 0.8, 1.1)
     target = scatter(scene, 1 - 0.7 * (1 - smoothstep(transmission, 0.01, 0.15)) ** 2, airlight)
     return _finish(hazy, target, target, transmission, airlight)
+
+
+def room_haze(clear: Tensor) -> Pairs:
+    """Smoke or mist close by, which is lit by the scene itself and is brightest beside its windows and lamps."""
+    scene = to_linear(clear)
+    small = resize(scene, _SMALL)
+    light = small + resize(lamp_light(resize(scene, _HALF), log_uniform(clear, 0.5, 12)), _SMALL)
+    air = torch.lerp(glow(light, uniform(clear, 0, 1.5)), light.mean((2, 3), keepdim=True), uniform(clear, 0, 0.7))
+    air = torch.lerp(air, luminance(air), uniform(clear, 0.2, 0.9)) * _tint(clear, -0.05, 0.22)
+    air = air * (uniform(clear, 0.1, 0.5) * field(small, 2)).exp()
+    brightness = (small.mean((1, 2, 3), keepdim=True) + 0.03) * log_uniform(clear, 0.9, 2.6)
+    air = resize(air * brightness / air.mean((1, 2, 3), keepdim=True).clamp_min(1e-4), size_of(clear))
+    air = air / (1 + air**2).sqrt()
+    transmission = (-uniform(clear, 0.3, 2.0) * (uniform(clear, 0.1, 0.45) * field(clear, 2)).exp()).exp()
+    unclipped = scene + uniform(clear, 0, 3) * smoothstep(luminance(scene), 0.6, 1.0)
+    hazy = to_srgb(scatter(unclipped, transmission, air))
+    return Pairs(hazy, clear, clear, lost_signal(hazy, clear, transmission))
+
+
+def _tint(like: Tensor, warmest: float, coldest: float) -> Tensor:
+    return (uniform(like, warmest, coldest) * torch.tensor([-1.0, 0, 1.2], device=like.device).view(3, 1, 1)).exp()
 
 
 def _restore_black(clear: Tensor) -> Tensor:
@@ -145,8 +167,15 @@ def planted_lamps(like: Tensor, color: Tensor) -> tuple[Tensor, Tensor]:
     halo = lit * log_uniform(like, 0.25, 2.2, _LAMPS) / (1 + squared / width**2) ** uniform(like, 0.8, 1.5)
     downward = torch.sigmoid(8 * (down / (squared + 1e-5).sqrt() - uniform(like, 0, 0.7)))
     halo = halo * torch.lerp(torch.ones_like(halo), 0.25 + 1.3 * downward, chance(like, 0.25))
+    halo = halo * _streaks(torch.atan2(down, across))
     hue = torch.lerp(color, lamp_color(like), chance(like, 0.25))
     return cores.sum(1, keepdim=True) * (0.35 + 0.65 * hue), halo.sum(1, keepdim=True) * (0.06 + 0.94 * hue)
+
+
+def _streaks(angle: Tensor) -> Tensor:
+    """The uneven rays of a lens's flare. They are no part of the scene, so a steep curve must not bring them out."""
+    rays = sum(torch.sin(n * angle + uniform(angle, 0, 7, _LAMPS)) for n in torch.randint(3, 30, (3,)).tolist())
+    return 1 + uniform(angle, 0.02, 0.12) * chance(angle, 0.5) * rays
 
 
 def _finish(hazy: Tensor, target: Tensor, glowing: Tensor, transmission: Tensor, airlight: Tensor) -> Pairs:

@@ -12,15 +12,17 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from beyondhaze_core.model_file import load_as, save_model
 from beyondhaze_core.prior.compact import CompactPrior, round_off
-from beyondhaze_core.prior.curve import apply_curve
+from beyondhaze_core.prior.curve import apply_curve, coefficients
 from loop import Schedule, Task, run_script, train
 from optimizer import muon_groups
 from paired_folders import read_pairs
 from photos import Photos
 from prior_batches import PriorBatches
-from prior_losses import paired_loss, roughness, unpaired_losses
+from prior_losses import paired_loss, rings, roughness, unpaired_losses
 
 SCHEDULE = Schedule(steps=6000, lr=1.5e-3, average=0.995, save_every=1000)
+# A thumbnail hides the noise that a steep curve brings out at full size. This much of it keeps the slope low in skies.
+_GRAIN = 0.018
 
 
 class PriorTask(Task):
@@ -38,14 +40,15 @@ class PriorTask(Task):
         with torch.autocast(device, enabled=False):
             # The curves are smooth, so every second pixel is enough to judge them.
             hazy, clear = batch.hazy[..., ::2, ::2].contiguous(), batch.clear[..., ::2, ::2].contiguous()
-            settings = round_off(removing, 2)
-            result = apply_curve(hazy, settings)
+            curve = coefficients(round_off(removing, 2))
+            result = apply_curve(hazy + _GRAIN * torch.randn_like(hazy[:, :1]) * hazy * (1 - hazy), curve)
             known, paired = len(batch.lost), len(batch.clear)
-            glowing = apply_curve(hazy[:known], round_off(keeping[:known], 2))
+            glowing = apply_curve(hazy[:known], coefficients(round_off(keeping[:known], 2)))
             glow_error = (glowing - batch.glowing[..., ::2, ::2]).abs().mean((1, 2, 3))
-            unpaired = unpaired_losses(hazy[paired:], settings[paired:])
+            unpaired = unpaired_losses(hazy[paired:], curve[paired:])
             return {
                 "paired": (batch.weight * paired_loss(result[:paired], clear)).mean(),
+                "paired rings": 5 * (batch.weight * rings(hazy[:paired], result[:paired], clear)).mean(),
                 "glow": 0.3 * (batch.weight[:known] * glow_error).mean(),
                 "lost": 0.05 * F.binary_cross_entropy_with_logits(lost[:known], batch.lost),
                 "roughness": roughness(hazy, result, removing),

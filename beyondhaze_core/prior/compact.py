@@ -11,15 +11,17 @@ from ..images import size_of
 from ..progress import Progress
 from ..resample import blur, dilate, enlarged_bands, planar, resize
 from .base import Prior
-from .curve import CURVE_CHANNELS, apply_curve
+from .curve import CURVE_CHANNELS, apply_curve, coefficients
 from .network import STRIDE, HazeNet
 
 THUMBNAIL = 192
-_ENVELOPE_SIGMAS = (0.8, 2.2, 6.0)
-_HEAD_CHANNELS = len(_ENVELOPE_SIGMAS) + 8
+_ENVELOPES = 5
+_HEAD_CHANNELS = _ENVELOPES + 10
 _STATISTICS = 16
+# Keeps the pivot off black and white, where one of the curve's two halves would vanish.
+_MARGIN = 0.015
 # All that the network decides is blurred by this many cells. Given finer control, it paints ripples into fog.
-_BROAD = 2.0
+_BROAD = 1.5
 
 
 class CompactPrior(Prior):
@@ -46,8 +48,9 @@ class CompactPrior(Prior):
         return torch.cat([torch.lerp(keeping, removing, glow), lost.sigmoid()], dim=1)
 
     def restore(self, image: Tensor, maps: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        for rows, band in enlarged_bands(round_off(maps), size_of(image)):
-            yield rows, apply_curve(planar(image[..., rows, :]).clamp(0, 1), band), band[:, CURVE_CHANNELS:]
+        settings, lost = round_off(maps).split(CURVE_CHANNELS, dim=1)
+        for rows, band in enlarged_bands(torch.cat([coefficients(settings), lost], dim=1), size_of(image)):
+            yield rows, apply_curve(planar(image[..., rows, :]).clamp(0, 1), band[:, :-1]), band[:, -1:]
 
     def forward(self, image: Tensor, glow: float = 1.0) -> tuple[Tensor, Tensor]:
         """The faithful result ``[B, 3, H, W]`` and the lost signal ``[B, 1, H, W]``, for a whole batch at once."""
@@ -61,28 +64,33 @@ def round_off(maps: Tensor, factor: int = 3) -> Tensor:
 
 
 def _measure(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
-    """Local statistics for the network, and smooth lower envelopes ``[B, K, 3, h, w]`` to build the veil from."""
+    """Local statistics for the network, and smooth lower envelopes ``[B, K, 3, h, w]`` to take the pivot from."""
     cells = thumbnail.unflatten(2, (-1, STRIDE)).unflatten(4, (-1, STRIDE))
     mean, low, high = cells.mean(3).mean(4), cells.amin(3).amin(4), cells.amax(3).amax(4)
     floor = -dilate(-low, 1)
     opened = dilate(floor, 1)
     # The finest envelope passes over branches and leans into dark shapes. Dipping beside them would leave a halo.
     closed = -dilate(-dilate(opened, 2), 2)
-    bases = (torch.lerp(closed, dilate(closed, 1), 0.6), opened, floor)
-    envelopes = [blur(base, sigma) for base, sigma in zip(bases, _ENVELOPE_SIGMAS, strict=True)]
+    bases = ((torch.lerp(closed, dilate(closed, 1), 0.6), 0.8), (opened, 2.2), (floor, 6), (floor, 1.5), (mean, 16))
+    envelopes = [blur(base, sigma) for base, sigma in bases]
     contrast = ((high - low).mean(1, keepdim=True) + 0.004).log() / 4 + 1
     return 4 * torch.cat([mean, low, high, envelopes[1], envelopes[2], contrast], dim=1) - 1, torch.stack(envelopes, 1)
 
 
 def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor) -> Tensor:
-    """The veil is a mix of the photo's own envelopes, so it follows a sky's gradient exactly and leaves no blotch."""
-    shares, veil_tint, gain_tint, gain, shadow = head.split([len(_ENVELOPE_SIGMAS), 3, 3, 1, 1], dim=1)
-    veil = (blur(F.softplus(2 * shares - 2), _BROAD)[:, :, None] * envelopes).sum(1)
-    veil = veil * (0.5 * colorful * _chroma(veil_tint)).exp()
-    gain = (blur(2 * torch.tanh(gain / 2), _BROAD) + 0.4 * colorful * _chroma(gain_tint)).exp()
-    veil = veil / (1 + (veil / 0.92) ** 6) ** (1 / 6)
-    return torch.cat([veil, gain, 0.06 + 0.94 * torch.sigmoid(blur(shadow, _BROAD) - 1.5)], dim=1)
+    """The pivot is a mix of the photo's own envelopes, so it follows a sky's gradient exactly and leaves no blotch.
+
+    Level and slope are set apart. Set through a veil to subtract, a steep slope needs that veil to within a hundredth,
+    and the network plays safe with a flat one.
+    """
+    shares, gate, changes = blur(head, _BROAD).split([_ENVELOPES, 1, 9], dim=1)
+    pivot = _MARGIN + (1 - 2 * _MARGIN) * ((2 * shares).softmax(1)[:, :, None] * envelopes).sum(1)
+    changes = torch.tanh(changes) * torch.sigmoid(2 * gate)
+    lift, saturation, slope, tint, slope_tint = changes.split([1, 1, 1, 3, 3], dim=1)
+    odds = pivot.logit()
+    odds = odds + 4 * lift + saturation * _chroma(odds) + colorful * _chroma(tint)
+    return torch.cat([pivot, odds.sigmoid(), 2.5 * slope + 0.5 * colorful * _chroma(slope_tint)], dim=1)
 
 
-def _chroma(head: Tensor) -> Tensor:
-    return torch.tanh(blur(head - head.mean(1, keepdim=True), _BROAD))
+def _chroma(maps: Tensor) -> Tensor:
+    return maps - maps.mean(1, keepdim=True)

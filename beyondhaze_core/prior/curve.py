@@ -5,30 +5,33 @@ from torch import Tensor
 
 from ..color import smoothstep
 
-CURVE_CHANNELS = 7
-_TOE = 0.25
+CURVE_CHANNELS = 9
+# Differences of colour up to this size are mostly noise and JPEG, which a steep curve would turn into a rainbow.
+_MOTTLE = 0.016
 _BRIGHT = (0.45, 0.85)
 _NEAR_WHITE = (0.72, 1.0)
 
 
-def apply_curve(image: Tensor, settings: Tensor) -> Tensor:
-    """Map ``image`` ``[B, 3, H, W]`` through per-pixel ``settings``: veil (3), gain (3) and shadow slope (1).
+def coefficients(settings: Tensor) -> Tensor:
+    """What `apply_curve` needs, from a pivot (3), the level that it maps to (3), and the log of the slope there (3).
 
-    The curve rises everywhere and maps white to white, so it cannot grey a lamp or clip a highlight. What is
-    darker than the veil, such as a near silhouette, keeps the shadow slope rather than being crushed. With no veil
-    and a gain of 1 it is the identity.
+    The curve is two hyperbolas that meet at the pivot and end at black and white. It rises everywhere, so it cannot
+    crush a shadow, grey a lamp or clip a highlight. With the level at the pivot and a slope of 1 it is the identity.
     """
-    veil, gain, shadow = settings[:, :3], settings[:, 3:6], settings[:, 6:7]
-    softness = (_TOE * veil).square() + 1e-12
+    pivot, level, log_slope = settings.split(3, dim=1)
+    run = (-log_slope).exp()
+    above, below = 1 / (1 - level) - run / (1 - pivot), 1 / level - run / pivot
+    mottle = _MOTTLE * (1 - run.mean(1, keepdim=True)).clamp_min(0).square()
+    return torch.cat([pivot, level, run, (above - below) / 2, (above + below) / 2, mottle], dim=1)
 
-    def unveil(value: Tensor) -> Tensor:
-        excess = value - veil
-        above = torch.lerp(excess, torch.addcmul(softness, excess, excess).sqrt(), 0.5)
-        return torch.lerp(above, value, shadow)
 
-    level = unveil(image)
-    lifted = gain * level
-    return _guard_highlights(image, lifted / (lifted + (unveil(image.new_ones(())) - level).clamp_min_(0)))
+def apply_curve(image: Tensor, curve: Tensor) -> Tensor:
+    """Map each pixel of ``image`` ``[B, 3, H, W]`` through its own `coefficients`."""
+    pivot, level, run, odd, even, mottle = curve.split(3, dim=1)
+    offset = image - pivot
+    offset = offset.sub(torch.clamp(offset - offset.mean(1, keepdim=True), -mottle, mottle), alpha=0.85)
+    result = torch.addcdiv(level, offset, torch.addcmul(run, odd, offset).addcmul_(even, offset.abs()))
+    return _guard_highlights(image, result)
 
 
 def _guard_highlights(image: Tensor, result: Tensor) -> Tensor:
@@ -38,4 +41,4 @@ def _guard_highlights(image: Tensor, result: Tensor) -> Tensor:
     same_hue = torch.addcmul(result_low, image - low, (result.amax(1, keepdim=True) - result_low) / chroma)
     # A pixel that is nearly grey has no hue worth keeping, only noise.
     result = torch.lerp(result, same_hue, smoothstep(high, *_BRIGHT) * (8 * chroma).clamp_max(1).square())
-    return torch.lerp(result, torch.maximum(result, image), smoothstep(low, *_NEAR_WHITE)).clamp_max(1)
+    return torch.lerp(result, torch.maximum(result, image), smoothstep(low, *_NEAR_WHITE)).clamp(0, 1)
