@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from beyondhaze_core import degrade, dehaze, generative_map, load_model
 from beyondhaze_core.model_file import BUNDLED, bundled, save_model
-from beyondhaze_core.prior.curve import apply_curve
+from beyondhaze_core.prior.curve import apply_curve, coefficients
 from beyondhaze_core.resample import enlarged_bands, resize
 from scenes import hazy_night, noise
 
@@ -132,9 +132,12 @@ def test_bands_make_up_the_plain_resize(rows, columns, height, width):
 
 
 @settings(max_examples=50, deadline=None, derandomize=True)
-@given(st.floats(0, 0.92), st.floats(0.14, 7), st.floats(0.06, 1))
-def test_the_tone_curve_rises_from_black_to_white(veil, gain, shadow):
-    ramp = torch.linspace(0, 1, 256).expand(1, 3, 1, 256)
-    curve = apply_curve(ramp, torch.tensor([veil] * 3 + [gain] * 3 + [shadow]).view(1, 7, 1, 1))
-    assert (curve.diff() > 0).all() and curve.min() >= 0
-    assert torch.allclose(curve[..., -1], torch.ones(()), atol=1e-5)
+@given(st.floats(0.015, 0.985), st.floats(-4, 4), st.floats(-2.5, 2.5))
+def test_the_tone_curve_rises_from_black_to_white(pivot, lift, log_slope):
+    ramp = torch.linspace(0, 1, 256, dtype=torch.float64).expand(1, 3, 1, 256)
+    level = (torch.tensor(pivot).logit() + lift).sigmoid()
+    curve = apply_curve(
+        ramp, coefficients(ramp.new_tensor([pivot] * 3 + [level] * 3 + [log_slope] * 3).view(9, 1, 1)[None])
+    )
+    assert (curve.diff() > 0).all()
+    assert torch.allclose(curve[..., ::255], ramp[..., ::255], atol=1e-5)

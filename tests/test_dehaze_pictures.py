@@ -19,7 +19,7 @@ levels = pytest.mark.parametrize("level", [0, GENERATIVE_LEVEL])
 def test_haze_goes_and_a_clear_photo_stays(level):
     result = dehaze(hazy_night(), level).image
     assert decibels(result, clear_night()) > decibels(hazy_night(), clear_night()) + 7
-    assert veil_left(result, hazy_night()) < 0.45 and contrast(result, hazy_night()) > 1.5
+    assert veil_left(result, hazy_night()) < 0.4 and contrast(result, hazy_night()) > 1.7
     assert decibels(dehaze(clear_night((384, 512)), level).image, clear_night((384, 512))) > 32
 
 

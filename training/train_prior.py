@@ -97,8 +97,8 @@ def main() -> None:
     ):
         parser.add_argument(flag, type=Path, nargs="+", required=True, metavar="FOLDER", help=description)
     parser.add_argument("--init", type=Path, help="a compact prior to continue from")
-    parser.add_argument("--batch-units", type=int, default=1, help="batch size, in units of 20 pictures (1)")
-    parser.add_argument("--unpaired-weight", type=float, default=1.0, help="of the losses on --hazy photos (1)")
+    parser.add_argument("--batch-units", type=int, default=1, help="batch size, in units of 21 pictures (1)")
+    parser.add_argument("--unpaired-weight", type=float, default=0.7, help="of the losses on --hazy photos (0.7)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)

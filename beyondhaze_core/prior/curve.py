@@ -29,7 +29,9 @@ def apply_curve(image: Tensor, curve: Tensor) -> Tensor:
     """Map each pixel of ``image`` ``[B, 3, H, W]`` through its own `coefficients`."""
     pivot, level, run, odd, even, mottle = curve.split(3, dim=1)
     offset = image - pivot
-    offset = offset.sub(torch.clamp(offset - offset.mean(1, keepdim=True), -mottle, mottle), alpha=0.85)
+    tint = torch.clamp(offset - offset.mean(1, keepdim=True), -mottle, mottle)
+    # Just past black and white, the hyperbolas can have their poles.
+    offset = image.sub(tint, alpha=0.85).clamp(0, 1) - pivot
     result = torch.addcdiv(level, offset, torch.addcmul(run, odd, offset).addcmul_(even, offset.abs()))
     return _guard_highlights(image, result)
 
