@@ -11,10 +11,21 @@ from beyondhaze_core.color import luminance, to_linear, to_srgb
 from beyondhaze_core.degradation import degrade
 from beyondhaze_core.prior.compact import THUMBNAIL
 from beyondhaze_core.prior.network import STRIDE
+from beyondhaze_core.resample import blur
 from camera import add_noise, jpeg, soften
 from draws import chance, field, log_uniform, uniform
 from photos import Photos
-from synthetic_haze import Pairs, day_for_night, day_haze, lamp_color, lost_signal, night_haze, relight, room_haze
+from synthetic_haze import (
+    Pairs,
+    day_for_night,
+    day_haze,
+    lamp_color,
+    lost_signal,
+    night_haze,
+    posts,
+    relight,
+    room_haze,
+)
 
 
 class Batch(NamedTuple):
@@ -56,6 +67,7 @@ class PriorBatches:
             (room_haze(torch.cat([_vary_colors(days[self.units :]), rooms])), 1.0),
             (_severe(self.night.views(max(1, self.units // 2), THUMBNAIL)), 0.2),
             (_untouched(torch.cat([views(self.night, 2, 0.6), others])), 0.7),
+            (_bare_fog(views(self.hazy, 1)), 0.1),
         ]
         known = Pairs(*(torch.cat(tensors) for tensors in zip(*(pairs for pairs, _ in parts), strict=True)))
         real_hazy, real_clear = real_pairs(4)
@@ -76,6 +88,16 @@ def _severe(clear: Tensor) -> Pairs:
 def _untouched(clear: Tensor) -> Pairs:
     clear = relight(clear, lamp_color(clear), uniform(clear, 0.3, 1) * chance(clear, 0.15))
     return Pairs(clear, clear, clear, torch.zeros_like(clear[:, :1, ::STRIDE, ::STRIDE]))
+
+
+def _bare_fog(hazy: Tensor) -> Pairs:
+    """Dark posts in featureless fog, where any halo shows. There is nothing behind them to restore."""
+    fog = blur(hazy, 25)
+    fog = torch.lerp(fog, luminance(fog), uniform(fog, 0, 1))
+    fog = torch.lerp(fog, uniform(fog, 0.2, 0.85) * log_uniform(fog, 0.88, 1.12, 3), uniform(fog, 0, 1.3).clamp_max(1))
+    near = posts(fog)
+    picture = fog * (1 - near * uniform(fog, 0.3, 0.9))
+    return Pairs(picture, picture, picture, 1 - near[..., ::STRIDE, ::STRIDE])
 
 
 def _vary_colors(image: Tensor) -> Tensor:

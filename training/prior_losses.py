@@ -19,7 +19,9 @@ def _color_shift(hazy: Tensor, result: Tensor) -> Tensor:
     """Change of colour, other than the moderate rise in saturation that removing a veil brings."""
     before, after = (x / x.sum(1, keepdim=True) - 1 / 3 for x in (F.avg_pool2d(x, 4) + 0.03 for x in (hazy, result)))
     saturation = (before * after).sum(1, keepdim=True) / (before.square().sum(1, keepdim=True) + 1e-6)
-    return (after - saturation.detach().clamp(0.85, 1.4) * before).abs().mean()
+    shift = (after - saturation.detach().clamp(0.9, 1.4) * before).abs()
+    # The square finds a small patch that is far off, such as a sodium glow gone olive.
+    return (shift + 30 * shift.square()).mean()
 
 
 def rings(hazy: Tensor, result: Tensor, reference: Tensor) -> Tensor:
@@ -32,6 +34,12 @@ def rings(hazy: Tensor, result: Tensor, reference: Tensor) -> Tensor:
         return (against - allowed).relu().mean((1, 2, 3))
 
     return excess(2) + excess(3)
+
+
+def halos(hazy: Tensor, result: Tensor, reference: Tensor) -> Tensor:
+    """Slopes where the photo is smooth, beyond its own and those of ``reference``, as in a sky beside a branch."""
+    before, after, allowed = (_detail(F.avg_pool2d(x, 2)) for x in (hazy, result, reference))
+    return ((-before / 0.03).exp() * (after - torch.maximum(1.5 * before, allowed)).relu()).mean()
 
 
 def paired_loss(result: Tensor, clear: Tensor) -> Tensor:
@@ -70,14 +78,13 @@ def unpaired_losses(hazy: Tensor, curve: Tensor) -> dict[str, Tensor]:
     contrast = detail_after.mean((1, 2, 3)) / detail_before.mean((1, 2, 3))
     # A crisp photo with some glare is asked for little, or it would come back crunchy.
     wanted = 1.1 + smoothstep(darkest.mean((1, 2, 3)) / (hazy.mean((1, 2, 3)) + 1e-3), 0.6, 0.85)
-    slope_before, slope_after = (_detail(F.avg_pool2d(x, 2)) for x in (hazy, result))
     tone_before, tone_after = luminance(hazy), luminance(result)
     lamp = smoothstep(hazy.amax(1, keepdim=True), 0.85, 1.0)
     floor = torch.minimum(0.7 * tone_before, 0.03 + 0.2 * tone_before)
     return {
         "veil": 0.05 * (veil - 0.3).relu().mean(),
         "contrast": 0.03 * (wanted - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
-        "halos": 2.5 * ((-slope_before / 0.03).exp() * (slope_after - 1.5 * slope_before).relu()).mean(),
+        "halos": 2.5 * halos(hazy, result, hazy),
         "rings": 16 * rings(hazy, result, hazy).mean(),
         "hue": 0.5 * _color_shift(hazy, result),
         "shadows": 1.0 * (floor - tone_after).relu().mean(),

@@ -110,6 +110,9 @@ def day_haze(clear: Tensor) -> Pairs:
     sky_colored = smoothstep(clear[:, 2:], 0.4, 0.55) * smoothstep(clear[:, 2:] - clear[:, :1], -0.06, -0.01)
     sky = sky_colored * dilate(flat * sky_colored, 8) * smoothstep(1 - rows, 0.3, 0.55)
     scene = torch.lerp(scene, (airlight * 1.05).clamp_max(1), sky * chance(clear, 0.8))
+    near = posts(clear) * chance(clear, 0.3)
+    scene = torch.lerp(scene, scene * uniform(clear, 0.02, 0.2), near)
+    transmission = torch.lerp(transmission, transmission**0.2, near)
     hazy = scatter(scene, transmission, airlight) * log_uniform(clear, 0.8, 1.1)
     target = scatter(scene, 1 - 0.7 * (1 - smoothstep(transmission, 0.01, 0.15)) ** 2, airlight)
     return _finish(hazy, target, target, transmission, airlight)
@@ -152,7 +155,17 @@ def _transmission(like: Tensor, depth: Tensor) -> Tensor:
 def _foreground(day: Tensor) -> Tensor:
     tone = blur(luminance(day), 0.6) + 0.08 * field(day, 3)
     threshold = tone.mean((2, 3), keepdim=True) - uniform(day, 0.2, 1.0) * tone.std((2, 3), keepdim=True)
-    return (1 - smoothstep(tone, threshold - 0.03, threshold + 0.03)) * chance(day, 0.25)
+    shapes = (1 - smoothstep(tone, threshold - 0.03, threshold + 0.03)) * chance(day, 0.2)
+    return torch.maximum(shapes, posts(day) * chance(day, 0.15))
+
+
+def posts(like: Tensor, count: int = 5) -> Tensor:
+    """1 on a few straight trunks, poles and wires, most of them upright."""
+    rows, columns = coordinates(like)
+    lean = uniform(like, -1.6, 1.6, count) * (0.08 + chance(like, 0.3, count))
+    across = (columns - uniform(like, 0, 1, count)) * lean.cos() + (rows - uniform(like, 0, 1, count)) * lean.sin()
+    inside = (THUMBNAIL * (log_uniform(like, 0.002, 0.04, count) - across.abs()) + 0.5).clamp(0, 1)
+    return (inside * chance(like, 0.6, count)).amax(1, keepdim=True)
 
 
 def planted_lamps(like: Tensor, color: Tensor) -> tuple[Tensor, Tensor]:

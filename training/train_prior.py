@@ -18,7 +18,7 @@ from optimizer import muon_groups
 from paired_folders import read_pairs
 from photos import Photos
 from prior_batches import PriorBatches
-from prior_losses import paired_loss, rings, roughness, unpaired_losses
+from prior_losses import halos, paired_loss, rings, roughness, unpaired_losses
 
 SCHEDULE = Schedule(steps=6000, lr=1.5e-3, average=0.995, save_every=1000)
 # A thumbnail hides the noise that a steep curve brings out at full size. This much of it keeps the slope low in skies.
@@ -49,6 +49,7 @@ class PriorTask(Task):
             return {
                 "paired": (batch.weight * paired_loss(result[:paired], clear)).mean(),
                 "paired rings": 5 * (batch.weight * rings(hazy[:paired], result[:paired], clear)).mean(),
+                "paired halos": 4 * halos(hazy[:paired], result[:paired], clear),
                 "glow": 0.3 * (batch.weight[:known] * glow_error).mean(),
                 "lost": 0.05 * F.binary_cross_entropy_with_logits(lost[:known], batch.lost),
                 "roughness": roughness(hazy, result, removing),
@@ -97,7 +98,7 @@ def main() -> None:
     ):
         parser.add_argument(flag, type=Path, nargs="+", required=True, metavar="FOLDER", help=description)
     parser.add_argument("--init", type=Path, help="a compact prior to continue from")
-    parser.add_argument("--batch-units", type=int, default=1, help="batch size, in units of 21 pictures (1)")
+    parser.add_argument("--batch-units", type=int, default=1, help="batch size, in units of 22 pictures (1)")
     parser.add_argument("--unpaired-weight", type=float, default=0.7, help="of the losses on --hazy photos (0.7)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
