@@ -196,3 +196,12 @@ def test_marks_teach_the_regression_and_bad_ones_are_named(tmp_path):
     path.write_text("photo,marks\na.jpg,999\n")
     with pytest.raises(ValueError, match=r"a\.jpg needs four rows"):
         read_marks(path)
+
+
+def test_marks_survive_a_spreadsheet_and_none_is_taken_for_the_header(tmp_path):
+    path = tmp_path / "marks.csv"
+    path.write_text("\ufeffPhoto,Marks,\r\n,,\r\n a.jpg ,99999 66666 33333 00000,\r\n\r\n", encoding="utf-8")
+    assert read_marks(path)["a.jpg"].sum() == 90
+    path.write_text("a.jpg,99999 66666 33333 00000\nb.jpg,99999 66666 33333 00000\n")
+    with pytest.raises(ValueError, match="header"):
+        read_marks(path)

@@ -78,11 +78,16 @@ def read_marks(path: Path) -> dict[str, Tensor]:
     """Each photo's marks in reading order, with NaN for the unclear ones."""
     marks = {}
     with path.open(encoding="utf-8-sig", newline="") as file:
-        for photo, text in list(csv.reader(file))[1:]:
-            digits = text.replace(" ", "")
-            if len(digits) != math.prod(MARK_GRID) or set(digits) - set("0123456789-"):
-                raise ValueError(f"{path}: {photo} needs four rows of five marks, each 0 to 9 or -, not {text!r}")
-            marks[photo] = torch.tensor([math.nan if digit == "-" else float(digit) for digit in digits])
+        rows = [cells for row in csv.reader(file) if (cells := [cell.strip() for cell in row if cell.strip()])]
+    if len(rows) < 2 or [cell.lower() for cell in rows[0]] != ["photo", "marks"]:
+        raise ValueError(f"{path} needs the header photo,marks and then a row for each photo, separated by commas")
+    for photo, *cells in rows[1:]:
+        digits = "".join(" ".join(cells).split())
+        if len(digits) != math.prod(MARK_GRID) or set(digits) - set("0123456789-"):
+            raise ValueError(f"{path}: {photo} needs four rows of five marks, each 0 to 9 or -, not {digits!r}")
+        if photo in marks:
+            raise ValueError(f"{path} lists {photo} twice")
+        marks[photo] = torch.tensor([math.nan if digit == "-" else float(digit) for digit in digits])
     return marks
 
 
