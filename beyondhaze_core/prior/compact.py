@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..color import colorfulness
+from ..color import colorfulness, luminance
 from ..images import size_of
 from ..progress import Progress
 from ..resample import blur, dilate, enlarged_bands, planar, resize
@@ -38,9 +38,9 @@ class CompactPrior(Prior):
             statistics, envelopes = _measure(thumbnail)
         heads = self.net(thumbnail, statistics)
         with torch.autocast(thumbnail.device.type, enabled=False):
-            colorful = colorfulness(thumbnail)
+            limits = envelopes, colorfulness(thumbnail), _steepest(thumbnail)
             keeping, removing, lost = heads.split(_HEAD_CHANNELS, dim=1)
-            return _settings(keeping, envelopes, colorful), _settings(removing, envelopes, colorful), lost
+            return _settings(keeping, *limits), _settings(removing, *limits), lost
 
     def estimate(self, image: Tensor, glow: float, progress: Progress | None = None) -> Tensor:
         keeping, removing, lost = self.curves(resize(image, (THUMBNAIL, THUMBNAIL)).clamp(0, 1))
@@ -76,7 +76,16 @@ def _measure(thumbnail: Tensor) -> tuple[Tensor, Tensor]:
     return 4 * torch.cat([mean, low, high, envelopes[1], envelopes[2], contrast], dim=1) - 1, torch.stack(envelopes, 1)
 
 
-def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor) -> Tensor:
+def _steepest(thumbnail: Tensor) -> Tensor:
+    """The log of the steepest slope that is worth having: in a featureless glow, it brings out only noise and JPEG."""
+    detail = luminance(thumbnail)
+    for sigma in (1.2, 2):
+        detail = detail - blur(detail, sigma)
+    levels = 255 * blur(detail.abs(), 4)[..., STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
+    return blur((1.3 + 2.8 * levels).clamp_max(6).log(), _BROAD)
+
+
+def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor, steepest: Tensor) -> Tensor:
     """The pivot is a mix of the photo's own envelopes, so it follows a sky's gradient exactly and leaves no blotch.
 
     Level and slope are set apart. Set through a veil to subtract, a steep slope needs that veil to within a hundredth,
@@ -87,8 +96,13 @@ def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor) -> Tensor:
     changes = torch.tanh(changes) * torch.sigmoid(2 * gate)
     lift, saturation, slope, tint, slope_tint = changes.split([1, 1, 1, 3, 3], dim=1)
     odds = pivot.logit()
-    odds = odds + 4 * lift + saturation * _chroma(odds) + colorful * _chroma(tint)
-    return torch.cat([pivot, odds.sigmoid(), 2.5 * slope + 0.5 * colorful * _chroma(slope_tint)], dim=1)
+    # Darkening a glow that is nearly white would make the curve as steep again above the pivot, at the lamp's rim.
+    grey = pivot.mean(1, keepdim=True)
+    darkest = (1 - 1.1 * steepest.exp() * (1 - grey)).logit(1e-4) - grey.logit()
+    odds = odds + torch.maximum(4 * lift, darkest) + saturation * _chroma(odds) + colorful * _chroma(tint)
+    slope = 2.5 * slope + 0.5 * colorful * _chroma(slope_tint)
+    slope = slope * (1 + (slope.relu() / steepest) ** 6) ** (-1 / 6)
+    return torch.cat([pivot, odds.sigmoid(), slope], dim=1)
 
 
 def _chroma(maps: Tensor) -> Tensor:
