@@ -96,13 +96,20 @@ def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor, steepest: Tenso
     changes = torch.tanh(changes) * torch.sigmoid(2 * gate)
     lift, saturation, slope, tint, slope_tint = changes.split([1, 1, 1, 3, 3], dim=1)
     odds = pivot.logit()
-    # Darkening a glow that is nearly white would make the curve as steep again above the pivot, at the lamp's rim.
-    grey = pivot.mean(1, keepdim=True)
-    darkest = (1 - 1.1 * steepest.exp() * (1 - grey)).logit(1e-4) - grey.logit()
-    odds = odds + torch.maximum(4 * lift, darkest) + saturation * _chroma(odds) + colorful * _chroma(tint)
+    lift = torch.maximum(4 * lift, _least_lift(pivot, steepest))
+    odds = odds + lift + saturation * _chroma(odds) + colorful * _chroma(tint)
     slope = 2.5 * slope + 0.5 * colorful * _chroma(slope_tint)
     slope = slope * (1 + (slope.relu() / steepest) ** 6) ** (-1 / 6)
     return torch.cat([pivot, odds.sigmoid(), slope], dim=1)
+
+
+def _least_lift(pivot: Tensor, steepest: Tensor) -> Tensor:
+    """Darkening a glow that is nearly clipped makes the curve steep above the pivot too, at the lamp's rim."""
+    bounds = [
+        (1 - allowance * steepest.exp() * (1 - tone)).logit(1e-4) - tone.logit()
+        for tone, allowance in ((pivot.mean(1, keepdim=True), 1.1), (pivot.amax(1, keepdim=True), 1.8))
+    ]
+    return torch.maximum(*bounds)
 
 
 def _chroma(maps: Tensor) -> Tensor:
