@@ -17,7 +17,8 @@ def find_holes(hazy: Tensor, lost: Tensor) -> Tensor | None:
     inner, certain = lost > 0.55, (lost > 0.8).float()
     if not certain.any():
         return None
-    open_ended = (inner & (dilate(brightness, 2) > 0.93)).float()
+    # A glow brightens towards its lamp, whereas a patch stays dull right up to a lamp beside it.
+    open_ended = (inner & (dilate(brightness, 2) > 0.93) & (-dilate(-brightness, 1) > 0.55)).float()
     for edge in (0, -1):
         open_ended[..., edge, :], open_ended[..., edge] = inner[..., edge, :], inner[..., edge]
     for _ in range(_SIDE // 2):
