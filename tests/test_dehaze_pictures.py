@@ -140,3 +140,9 @@ def test_a_video_fed_in_pieces_is_the_same():
     clip, steadier = _pan(4), Steadier()
     pieces = [dehaze(piece, 0, sequence=steadier).image for piece in clip.split(2)]
     assert torch.equal(torch.cat(pieces), dehaze(clip, 0, sequence=True).image)
+
+
+def test_a_glow_gets_no_rim_where_its_red_channel_stops_being_clipped():
+    hazy = lamp_in_fog((384, 512), 192, 256, (1.0, 0.4, 0.08))
+    rim = hazy[0, 0] > 0.9
+    assert ((1 - dehaze(hazy, 0).image[0, 0]) <= 3.1 * (1 - hazy[0, 0]) + 0.01)[rim & (hazy[0, 2] < 0.7)].all()

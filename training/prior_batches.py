@@ -70,7 +70,7 @@ class PriorBatches:
             (_bare_fog(views(self.hazy, 1)), 0.1),
         ]
         known = Pairs(*(torch.cat(tensors) for tensors in zip(*(pairs for pairs, _ in parts), strict=True)))
-        real_hazy, real_clear = real_pairs(4)
+        real_hazy, real_clear = real_pairs(5)
         weights = [torch.full((len(pairs.hazy),), weight) for pairs, weight in parts] + [torch.ones(len(real_hazy))]
         hazy = torch.cat([known.hazy, real_hazy, _vary_colors(views(self.hazy, 2, 0.6))])
         seen, spoiled = hazy.clone(), torch.randperm(len(hazy))[: len(hazy) // 3]

@@ -77,12 +77,12 @@ def unpaired_losses(hazy: Tensor, curve: Tensor) -> dict[str, Tensor]:
     detail_before, detail_after = (F.avg_pool2d(step.abs().mean(1, keepdim=True), 12) + 0.001 for step in steps)
     contrast = detail_after.mean((1, 2, 3)) / detail_before.mean((1, 2, 3))
     # A crisp photo with some glare is asked for little, or it would come back crunchy.
-    wanted = 1.1 + smoothstep(darkest.mean((1, 2, 3)) / (hazy.mean((1, 2, 3)) + 1e-3), 0.6, 0.85)
+    wanted = 1.2 + smoothstep(darkest.mean((1, 2, 3)) / (hazy.mean((1, 2, 3)) + 1e-3), 0.6, 0.85)
     tone_before, tone_after = luminance(hazy), luminance(result)
     lamp = smoothstep(hazy.amax(1, keepdim=True), 0.85, 1.0)
     floor = torch.minimum(0.7 * tone_before, 0.03 + 0.2 * tone_before)
     return {
-        "veil": 0.05 * (veil - 0.3).relu().mean(),
+        "veil": 0.05 * (veil - 0.28).relu().mean(),
         "contrast": 0.03 * (wanted - contrast).relu().mean() + 0.02 * (1 - detail_after / detail_before).relu().mean(),
         "halos": 2.5 * halos(hazy, result, hazy),
         "rings": 16 * rings(hazy, result, hazy).mean(),

@@ -49,7 +49,7 @@ class PriorTask(Task):
             return {
                 "paired": (batch.weight * paired_loss(result[:paired], clear)).mean(),
                 "paired rings": 5 * (batch.weight * rings(hazy[:paired], result[:paired], clear)).mean(),
-                "paired halos": 4 * halos(hazy[:paired], result[:paired], clear),
+                "paired halos": 4 * halos(hazy[:known], result[:known], clear[:known]),
                 "glow": 0.3 * (batch.weight[:known] * glow_error).mean(),
                 "lost": 0.05 * F.binary_cross_entropy_with_logits(lost[:known], batch.lost),
                 "roughness": roughness(hazy, result, removing),
@@ -98,8 +98,8 @@ def main() -> None:
     ):
         parser.add_argument(flag, type=Path, nargs="+", required=True, metavar="FOLDER", help=description)
     parser.add_argument("--init", type=Path, help="a compact prior to continue from")
-    parser.add_argument("--batch-units", type=int, default=1, help="batch size, in units of 22 pictures (1)")
-    parser.add_argument("--unpaired-weight", type=float, default=0.7, help="of the losses on --hazy photos (0.7)")
+    parser.add_argument("--batch-units", type=int, default=1, help="batch size, in units of 23 pictures (1)")
+    parser.add_argument("--unpaired-weight", type=float, default=1.0, help="of the losses on --hazy photos (1)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..color import colorfulness, luminance
+from ..color import colorfulness, luminance, smoothstep
 from ..images import size_of
 from ..progress import Progress
 from ..resample import blur, dilate, enlarged_bands, planar, resize
@@ -82,7 +82,9 @@ def _steepest(thumbnail: Tensor) -> Tensor:
     for sigma in (1.2, 2):
         detail = detail - blur(detail, sigma)
     levels = 255 * blur(detail.abs(), 4)[..., STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
-    return blur((1.3 + 2.8 * levels).clamp_max(6).log(), _BROAD)
+    # Haze that lifts even the darkest corner has flattened real detail everywhere.
+    darkest = resize(thumbnail, (24, 24)).amin(1).flatten(1).quantile(0.05, dim=1).view(-1, 1, 1, 1)
+    return blur((1.3 + 2.8 * levels).clamp_max(6).log(), _BROAD) + 0.5 * smoothstep(darkest, 0.12, 0.28)
 
 
 def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor, steepest: Tensor) -> Tensor:
@@ -104,12 +106,9 @@ def _settings(head: Tensor, envelopes: Tensor, colorful: Tensor, steepest: Tenso
 
 
 def _least_lift(pivot: Tensor, steepest: Tensor) -> Tensor:
-    """Darkening a glow that is nearly clipped makes the curve steep above the pivot too, at the lamp's rim."""
-    bounds = [
-        (1 - allowance * steepest.exp() * (1 - tone)).logit(1e-4) - tone.logit()
-        for tone, allowance in ((pivot.mean(1, keepdim=True), 1.1), (pivot.amax(1, keepdim=True), 1.8))
-    ]
-    return torch.maximum(*bounds)
+    """Darkening a glow that is nearly white makes the curve steep above the pivot too, at the lamp's rim."""
+    grey = pivot.mean(1, keepdim=True)
+    return (1 - 1.1 * steepest.exp() * (1 - grey)).logit(1e-4) - grey.logit()
 
 
 def _chroma(maps: Tensor) -> Tensor:

@@ -8,6 +8,8 @@ from ..color import smoothstep
 CURVE_CHANNELS = 9
 # Differences of colour up to this size are mostly noise and JPEG, which a steep curve would turn into a rainbow.
 _MOTTLE = 0.016
+# Where one channel of a coloured glow stops being clipped, a steeper fall than this draws a ring.
+_RIM_SLOPE = 3.0
 _BRIGHT = (0.45, 0.85)
 _NEAR_WHITE = (0.72, 1.0)
 
@@ -40,7 +42,8 @@ def _guard_highlights(image: Tensor, result: Tensor) -> Tensor:
     """Near white the curve is steep, and would turn an orange glow red and a white lamp's faint tint into a colour."""
     low, high, result_low = image.amin(1, keepdim=True), image.amax(1, keepdim=True), result.amin(1, keepdim=True)
     chroma = (high - low).clamp_min(1e-3)
-    same_hue = torch.addcmul(result_low, image - low, (result.amax(1, keepdim=True) - result_low) / chroma)
+    result_high = torch.maximum(result.amax(1, keepdim=True), 1 - _RIM_SLOPE * (1 - high))
+    same_hue = torch.addcmul(result_low, image - low, (result_high - result_low) / chroma)
     # A pixel that is nearly grey has no hue worth keeping, only noise.
     result = torch.lerp(result, same_hue, smoothstep(high, *_BRIGHT) * (8 * chroma).clamp_max(1).square())
     return torch.lerp(result, torch.maximum(result, image), smoothstep(low, *_NEAR_WHITE)).clamp(0, 1)
