@@ -82,8 +82,8 @@ def _steepest(thumbnail: Tensor) -> Tensor:
     for sigma in (1.2, 2):
         detail = detail - blur(detail, sigma)
     levels = 255 * blur(detail.abs(), 4)[..., STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
-    # Haze that lifts even the darkest corner has flattened real detail everywhere.
-    darkest = resize(thumbnail, (24, 24)).amin(1).flatten(1).quantile(0.05, dim=1).view(-1, 1, 1, 1)
+    # Haze that lifts even the darkest twentieth of the frame has flattened real detail everywhere.
+    darkest = resize(thumbnail, (24, 24)).amin(1).flatten(1).sort(1).values[:, 29, None, None, None]
     return blur((1.3 + 2.8 * levels).clamp_max(6).log(), _BROAD) + 0.5 * smoothstep(darkest, 0.12, 0.28)
 
 

@@ -16,7 +16,7 @@ from beyondhaze_core.progress import silent
 from comfy_graph import Graph
 from comfy_host import ROOT, GraphError
 from random_diffusion import FULL_UNET, tiny
-from scenes import hazy_night
+from scenes import distance_from, hazy_night
 from tiny_training import base_with_lora, scene
 from workflow_graphs.checkpoints import WORKFLOWS
 
@@ -198,16 +198,15 @@ def dehazed(host, graph, generator, photo, **settings):
     return host.fetch(graph, node[0], level_map[0])
 
 
-def whited_out(size):
-    """A hazy photo whose middle is lost in a glow."""
-    photo = hazy_night(size)
-    photo[..., size[0] // 4 : -size[0] // 4, size[1] // 4 : -size[1] // 4] = 0.85
-    return photo
+def fogged_out(size):
+    """A hazy photo whose middle is lost in a bank of fog."""
+    bank = (12 * (0.3 - distance_from(size, size[0] / 2, size[1] / 2) / size[0])).clamp(0, 1)
+    return torch.lerp(hazy_night(size), torch.tensor(0.55), bank)
 
 
 @pytest.mark.parametrize("name", ["sd2", "flux"])
 def test_through_dehaze_level_0_is_faithful_and_level_1_spares_what_is_protected(host, checkpoints, name):
-    photo = whited_out((150, 203))
+    photo = fogged_out((150, 203))
     (faithful, *_) = host.call("BeyondHazeDehaze", image=photo.movedim(1, -1), generative_level=0)
     low, empty = dehazed(host, *generator_graph(name), photo, generative_level=0)
     top_half = torch.zeros(150, 203).index_fill(0, torch.arange(75), 1)
@@ -232,7 +231,7 @@ def test_the_users_model_is_unchanged(host, trainer):
 
 
 def test_running_out_of_memory_retries_with_smaller_tiles(host, checkpoints):
-    photo = whited_out((256, 256))
+    photo = fogged_out((256, 256))
     graph, generator = generator_graph("sd2", fault="memory", resolution=256)
     levels = [
         graph.add("BeyondHazeDehaze", image=photo.movedim(1, -1), generator=generator[0], generative_level=level)[0]
