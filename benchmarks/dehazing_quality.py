@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from beyondhaze_core import dehaze, generative_map, score
-from beyondhaze_core.color import to_linear, to_srgb
 from beyondhaze_core.defaults import GENERATIVE_LEVEL, MAP_METHODS
 from beyondhaze_core.files import list_photos, read_rgb
+from beyondhaze_core.files.sheets import save_sheet
 from beyondhaze_core.generation.level_map import overlay
-from beyondhaze_core.haze import scatter
-from beyondhaze_core.images import size_of
+from beyondhaze_core.imaging.color import to_linear, to_srgb
+from beyondhaze_core.imaging.resample import blur, resize
+from beyondhaze_core.imaging.scattering import scatter
+from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.quality.measures import at_measuring_size, contrast, lamps, psnr, ssim, veil_left
 from beyondhaze_core.quality.report import Cell, Table
-from beyondhaze_core.resample import blur, resize
-from beyondhaze_core.sheets import save_sheet
 
 LEVELS = (0.0, GENERATIVE_LEVEL, 1.0)
 LEVEL_NAMES = [f"level {level:g}" for level in LEVELS]

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from beyondhaze_core import dehaze, generative_map
-from beyondhaze_core.gridnet import GridNet
-from beyondhaze_core.model_file import bundled
+from beyondhaze_core.files.models import bundled
+from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.networks.gridnet import GridNet
 from beyondhaze_core.progress import silent
 from beyondhaze_core.quality.report import Cell, Table
-from beyondhaze_core.resample import resize
 from dehazing_quality import Collection
 
 

@@ -15,12 +15,12 @@ from torch import Tensor
 
 from beyondhaze_core import add_fog
 from beyondhaze_core.files import list_photos, read_rgb
+from beyondhaze_core.files.sheets import save_sheet
 from beyondhaze_core.fog_options import METHODS
-from beyondhaze_core.gridnet import GridNet
+from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.networks.gridnet import GridNet
 from beyondhaze_core.quality.measures import at_measuring_size, psnr
 from beyondhaze_core.quality.report import as_markdown
-from beyondhaze_core.resample import resize
-from beyondhaze_core.sheets import save_sheet
 
 DENSITIES = (0.2, 0.4, 0.6, 0.8)
 SAMPLE = Path(__file__).parents[1] / "samples" / "beyondhaze_night.jpg"

@@ -12,8 +12,8 @@ import torch
 
 from beyondhaze_core import add_fog, degrade, dehaze
 from beyondhaze_core.files import read_rgb
+from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.quality.report import Cell, as_markdown
-from beyondhaze_core.resample import resize
 from fog import measured
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "beyondhaze_night_fog.jpg"

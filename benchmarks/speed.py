@@ -22,8 +22,8 @@ from torch import Tensor
 from beyondhaze_core import add_fog, degrade, dehaze, generative_map, score
 from beyondhaze_core.files import read_rgb, write_rgb
 from beyondhaze_core.generation.level_map import overlay
+from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.quality.report import as_markdown
-from beyondhaze_core.resample import resize
 
 sys.path.append(str(Path(__file__).parent.parent / "tools"))
 

@@ -25,14 +25,14 @@ from beyondhaze_core.generation.base import Tile
 from beyondhaze_core.generation.latent import STEPS, VAE_STRIDE
 from beyondhaze_core.generation.stable_diffusion import LoraGenerator
 from beyondhaze_core.generation.stable_diffusion.model import StableDiffusion
-from beyondhaze_core.images import size_of
+from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.progress import silent
-from loop import train
-from pair_set import PairSet
-from photos import Photos, training_device
+from data.pair_set import PairSet
+from data.photos import Photos, training_device
+from engine.loop import train
+from lora.recipe import Recipe
+from lora.stable_diffusion_base import DTYPES, StableDiffusionBase
 from random_diffusion import full_size, tiny
-from recipe import Recipe
-from stable_diffusion_base import DTYPES, StableDiffusionBase
 
 DEVICE = training_device()
 ON_GPU = DEVICE.type == "cuda"

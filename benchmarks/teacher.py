@@ -7,10 +7,10 @@ import torch
 
 from beyondhaze_core import degrade, dehaze
 from beyondhaze_core.files import list_photos, read_rgb
-from beyondhaze_core.model_file import BUNDLED, load_as
+from beyondhaze_core.files.models import BUNDLED, load_as
+from beyondhaze_core.files.sheets import save_sheet
 from beyondhaze_core.prior.base import Prior
 from beyondhaze_core.quality.measures import at_measuring_size, psnr, ssim
-from beyondhaze_core.sheets import save_sheet
 
 _DEGRADED_PHOTOS = 5
 

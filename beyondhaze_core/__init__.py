@@ -4,15 +4,16 @@ Images are float tensors ``[B, C, H, W]``, sRGB in 0..1. Names load on first use
 does not import torch.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from .lazy import lazy_names
 
 if TYPE_CHECKING:
     from .degradation import degrade as degrade
     from .dehazing import dehaze as dehaze
+    from .files.models import load_model as load_model
     from .fog import add_fog as add_fog
     from .generation.level_map import generative_map as generative_map
-    from .model_file import load_model as load_model
     from .quality import score as score
 
 _HOMES = {
@@ -20,13 +21,8 @@ _HOMES = {
     "degrade": ".degradation",
     "dehaze": ".dehazing",
     "generative_map": ".generation.level_map",
-    "load_model": ".model_file",
+    "load_model": ".files.models",
     "score": ".quality",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
+__getattr__ = lazy_names(__name__, _HOMES)

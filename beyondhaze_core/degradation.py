@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from .defaults import MAX_SEVERITY
-from .haze import smooth_noise
-from .images import check_image, check_setting, colors, companion, result_like, size_of, store_colors
+from .imaging.resample import Size, enlarged_bands, fit_long_side
+from .imaging.scattering import smooth_noise
+from .imaging.tensors import check_image, check_setting, colors, companion, result_like, size_of, store_colors
 from .progress import Progress, nth, silent
-from .resample import Size, enlarged_bands, fit_long_side
 
 # The paper's lengths are for 512x512; here they are shares of the image, drawn on a grid of this size.
 _GRID = 256

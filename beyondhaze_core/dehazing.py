@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from .defaults import GENERATIVE_LEVEL, MAX_STRENGTH
+from .files.models import bundled
 from .generation.base import Generator, Layout
 from .generation.branches import Branches
 from .generation.tiling import Canvas
-from .images import (
+from .imaging.resample import enlarged_bands
+from .imaging.tensors import (
     check_image,
     check_mask,
     check_output,
@@ -23,10 +25,8 @@ from .images import (
     size_of,
     store_colors,
 )
-from .model_file import bundled
 from .prior.base import Prior
 from .progress import Progress, nth, portion, silent
-from .resample import enlarged_bands
 from .sequence import Steadier
 
 

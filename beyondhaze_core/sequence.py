@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .images import size_of
-from .resample import blur, resize
+from .imaging.resample import blur, resize
+from .imaging.tensors import size_of
 
 _SIDE = 128
 _NEW_SHARE = 0.08

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import folder_paths
 
-from ..beyondhaze_core.atomic import replacing
+from ..beyondhaze_core.files.atomic import replacing
 
 MODEL_FOLDER = "beyondhaze"
 _SAMPLES = Path(__file__).parent.parent / "samples"

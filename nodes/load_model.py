@@ -3,7 +3,7 @@
 import folder_paths
 from comfy_api.latest import io
 
-from ..beyondhaze_core.model_file import load_model
+from ..beyondhaze_core.files.models import load_model
 from ..beyondhaze_core.quality.clipiqa import WEIGHTS_NAME
 from .folders import MODEL_FOLDER, find_model
 from .models import Managed

@@ -9,7 +9,7 @@ from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import CallbacksMP
 from torch import nn
 
-from ..beyondhaze_core.model_file import BUNDLED, load_model
+from ..beyondhaze_core.files.models import BUNDLED, load_model
 
 # Room for a frame and its intermediate results, as a multiple of one float32 channel.
 _BYTES_PER_PIXEL = 4 * 24

@@ -1,8 +1,17 @@
 import pytest
 
+from comfy_host import running_host
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """In a parallel run, keep each file in one process, and all that need ComfyUI in one, so that it starts once."""
     for item in items:
         item.add_marker(pytest.mark.xdist_group("host" if "host" in item.fixturenames else item.path.stem))
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    """One real ComfyUI for all the tests that need one."""
+    with running_host(tmp_path_factory.mktemp("comfyui")) as host:
+        yield host

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import torch
 
-from beyondhaze_core.color import to_linear, to_srgb
 from beyondhaze_core.files import read_rgb
-from beyondhaze_core.haze import glow, lamp_light, scatter
-from beyondhaze_core.resample import resize
+from beyondhaze_core.imaging.color import to_linear, to_srgb
+from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.imaging.scattering import glow, lamp_light, scatter
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 

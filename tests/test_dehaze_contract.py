@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from beyondhaze_core import degrade, dehaze, generative_map, load_model
-from beyondhaze_core.model_file import BUNDLED, bundled, save_model
-from beyondhaze_core.prior.curve import apply_curve, coefficients
-from beyondhaze_core.resample import enlarged_bands, resize
+from beyondhaze_core.files.models import BUNDLED, bundled, save_model
+from beyondhaze_core.format1.curve import apply_curve, coefficients
+from beyondhaze_core.imaging.resample import enlarged_bands, resize
 from scenes import hazy_night, noise
 
 CPU = torch.device("cpu")

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from beyondhaze_core import dehaze, generative_map
-from beyondhaze_core.color import luminance
 from beyondhaze_core.defaults import GENERATIVE_LEVEL
+from beyondhaze_core.imaging.color import luminance
+from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.quality.measures import contrast, veil_left
-from beyondhaze_core.resample import blur, resize
 from beyondhaze_core.sequence import Steadier
 from dehazing_quality import auroc
 from scenes import clear_night, decibels, distance_from, fogged, hazy_night, lamp_in_fog, noise

@@ -5,9 +5,9 @@ from diffusers import DDPMScheduler
 
 from beyondhaze_core.files import write_rgb
 from beyondhaze_core.generation.stable_diffusion.model import NOISE_SCHEDULE
-from beyondhaze_core.resample import resize
+from beyondhaze_core.imaging.resample import resize
+from lora.stable_diffusion_base import StableDiffusionBase
 from random_diffusion import tiny
-from stable_diffusion_base import StableDiffusionBase
 
 
 def scene(seed, size=(64, 96)):

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 from beyondhaze_core import dehaze, generative_map
-from beyondhaze_core.color import smoothstep
 from beyondhaze_core.files import read_rgb
+from beyondhaze_core.files.sheets import save_sheet
 from beyondhaze_core.generation.level_map import overlay
-from beyondhaze_core.images import size_of
-from beyondhaze_core.resample import fit_long_side, resize
-from beyondhaze_core.sheets import save_sheet
+from beyondhaze_core.imaging.color import smoothstep
+from beyondhaze_core.imaging.resample import fit_long_side, resize
+from beyondhaze_core.imaging.tensors import size_of
 from fog_pictures import ROOT, caption
 
 

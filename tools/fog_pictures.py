@@ -9,9 +9,9 @@ from torch import Tensor
 
 from beyondhaze_core import add_fog
 from beyondhaze_core.files import read_rgb, write_rgb
+from beyondhaze_core.files.sheets import save_sheet
 from beyondhaze_core.fog_options import METHODS
-from beyondhaze_core.resample import resize
-from beyondhaze_core.sheets import save_sheet
+from beyondhaze_core.imaging.resample import resize
 
 ROOT = Path(__file__).parents[1]
 PHOTOS = ("samples/beyondhaze_day.jpg", "tests/photos/beacon_street_sunset.jpg", "samples/beyondhaze_night.jpg")

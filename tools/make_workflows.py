@@ -16,8 +16,8 @@ from torch import Tensor
 
 from beyondhaze_core.files import read_rgb, write_rgb
 from beyondhaze_core.fog import add_fog
-from beyondhaze_core.images import colors
-from beyondhaze_core.resample import resize
+from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.imaging.tensors import colors
 from comfy_browser import open_page
 from comfy_graph import Workflow
 from comfy_host import running_host

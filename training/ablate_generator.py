@@ -11,11 +11,11 @@ from beyondhaze_core import dehaze, load_model, score
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.quality.measures import at_measuring_size, psnr, ssim
 from beyondhaze_core.quality.report import Cell, Table, as_markdown
-from compact_base import CompactBase
-from loop import Schedule, run_script
-from paired_folders import find_pairs
-from photos import find_photos, training_device
-from recipe import SETS
+from data.paired_folders import find_pairs
+from data.photos import find_photos, training_device
+from engine.loop import Schedule, run_script
+from lora.compact_base import CompactBase
+from lora.recipe import SETS
 from train_lora import train_lora
 
 ROWS = ("with distillation", "with detail pairs", "with degradation pairs")

@@ -11,18 +11,18 @@ from tqdm import tqdm
 from beyondhaze_core.degradation import degrade
 from beyondhaze_core.dehazing import dehaze
 from beyondhaze_core.files import read_rgb, write_rgb
-from beyondhaze_core.images import check_output, colors, size_of
-from beyondhaze_core.model_file import BUNDLED, load_as
+from beyondhaze_core.files.models import BUNDLED, load_as
+from beyondhaze_core.files.sheets import save_sheet
+from beyondhaze_core.imaging.resample import Size, fit_long_side, resize
+from beyondhaze_core.imaging.tensors import check_output, colors, size_of
 from beyondhaze_core.prior.base import Prior
 from beyondhaze_core.prior.vit import VitPrior
 from beyondhaze_core.prior.windows import overlapping
-from beyondhaze_core.resample import Size, fit_long_side, resize
-from beyondhaze_core.sheets import save_sheet
-from detail_targets import FLUX_CONTROLNET, CompactEnhancer, Enhancer, FluxUpscaler, ReadyTargets, Upscaler
-from folder_settings import claim, fingerprint, write_record
-from loop import run_script
-from pair_set import INDEX, LAYERS
-from photos import LONG_SIDE, find_photos, raise_all, training_device
+from data.detail_targets import FLUX_CONTROLNET, CompactEnhancer, Enhancer, FluxUpscaler, ReadyTargets, Upscaler
+from data.pair_set import INDEX, LAYERS
+from data.photos import LONG_SIDE, find_photos, raise_all, training_device
+from engine.folder_settings import claim, fingerprint, write_record
+from engine.loop import run_script
 
 _PREVIEW_ROWS, _PREVIEW_SIDE = 8, 320
 

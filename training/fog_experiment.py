@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 
 import train_fog
+from beyondhaze_core.files.models import BUNDLED, load_as
 from beyondhaze_core.fog.generator import FogGenerator
 from beyondhaze_core.fog_options import METHODS
-from beyondhaze_core.model_file import BUNDLED, load_as
 from beyondhaze_core.prior.gridnet import GridNetPrior
 from beyondhaze_core.quality.measures import psnr
-from fog_report import Dehazer, write_report
-from loop import Schedule, run_script, train
-from paired_folders import Pair, find_pairs
-from photos import Photos, training_device
+from data.paired_folders import Pair, find_pairs
+from data.photos import Photos, training_device
+from engine.fog_report import Dehazer, write_report
+from engine.loop import Schedule, run_script, train
 from train_dehazer import LONG_SIDE, DehazerTask, add_dehazer_options, fogged_pairs
 
 SOURCES = {**{method: f"trained on {method} fog" for method in reversed(METHODS)}, "real": "trained on the real pairs"}

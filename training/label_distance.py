@@ -18,11 +18,11 @@ from transformers import AutoModel
 
 from beyondhaze_core.files import read_rgb, write_rgb
 from beyondhaze_core.fog.distance import SKY_LEVEL
-from beyondhaze_core.fog.edges import snap
-from beyondhaze_core.images import size_of
-from beyondhaze_core.resample import fit_long_side, fit_pixels, resize
-from loop import run_script
-from photos import find_photos, training_device
+from beyondhaze_core.imaging.edges import snap
+from beyondhaze_core.imaging.resample import fit_long_side, fit_pixels, resize
+from beyondhaze_core.imaging.tensors import size_of
+from data.photos import find_photos, training_device
+from engine.loop import run_script
 
 MARK_GRID = (4, 5)
 LABEL_SIDE = 320

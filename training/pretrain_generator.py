@@ -8,19 +8,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from beyondhaze_core.color import luminance, smoothstep, to_linear, to_srgb
+from beyondhaze_core.files.models import load_as, save_model
+from beyondhaze_core.format1.generator import CompactGenerator
 from beyondhaze_core.generation import prompts
-from beyondhaze_core.generation.compact import CompactGenerator
-from beyondhaze_core.images import size_of
-from beyondhaze_core.model_file import load_as, save_model
-from beyondhaze_core.resample import blur, resize
-from camera import add_noise, jpeg, soften
-from draws import blob, chance, field, log_uniform, uniform
-from loop import Schedule, Task, run_script, train
-from optimizer import muon_groups
-from photos import Photos
-from picture_loss import PictureLoss
-from synthetic_haze import lamp_color, planted_lamps, relight
+from beyondhaze_core.imaging.color import luminance, smoothstep, to_linear, to_srgb
+from beyondhaze_core.imaging.resample import blur, resize
+from beyondhaze_core.imaging.tensors import size_of
+from data.photos import Photos
+from engine.loop import Schedule, Task, run_script, train
+from engine.optimizer import muon_groups
+from losses.picture_loss import PictureLoss
+from simulation.camera import add_noise, jpeg, soften
+from simulation.draws import blob, chance, field, log_uniform, uniform
+from simulation.synthetic_haze import lamp_color, planted_lamps, relight
 
 SCHEDULE = Schedule(steps=20000, lr=1.5e-3, average=0.998, save_every=2000)
 # As a large model's captions do, these teach the words before the recipe's prompts use them.

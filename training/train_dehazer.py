@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from beyondhaze_core import fog_options
+from beyondhaze_core.files.models import load_as, save_model
 from beyondhaze_core.fog import add_fog
 from beyondhaze_core.fog.generator import FogGenerator
-from beyondhaze_core.model_file import load_as, save_model
 from beyondhaze_core.prior.gridnet import GridNetPrior
-from loop import Schedule, Task, run_script, train
-from paired_folders import read_pairs
-from perceptual import VggFeatures
-from photos import Photos, training_device
+from data.paired_folders import read_pairs
+from data.photos import Photos, training_device
+from engine.loop import Schedule, Task, run_script, train
+from losses.perceptual import VggFeatures
 from train_fog import HAZE_DENSITIES, plain_look
 
 LONG_SIDE = 512

@@ -10,17 +10,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from beyondhaze_core.color import luminance
 from beyondhaze_core.files import read_rgb
+from beyondhaze_core.files.models import load_as, save_model
 from beyondhaze_core.fog.distance import DISTANCE_SIDE, SETTINGS, DistanceNet
 from beyondhaze_core.fog.generator import FogGenerator
-from beyondhaze_core.haze import smooth_noise
-from beyondhaze_core.images import size_of
-from beyondhaze_core.model_file import load_as, save_model
-from beyondhaze_core.resample import blur, resize
-from loop import Schedule, Task, run_script, train
-from optimizer import muon_groups
-from photos import Photos, find_photos
+from beyondhaze_core.imaging.color import luminance
+from beyondhaze_core.imaging.resample import blur, resize
+from beyondhaze_core.imaging.scattering import smooth_noise
+from beyondhaze_core.imaging.tensors import size_of
+from data.photos import Photos, find_photos
+from engine.loop import Schedule, Task, run_script, train
+from engine.optimizer import muon_groups
 
 SCHEDULE = Schedule(steps=8000, lr=3e-3, average=0.995, save_every=2000)
 

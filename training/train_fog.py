@@ -13,17 +13,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from beyondhaze_core import fog_options
+from beyondhaze_core.files.models import BUNDLED, load_as, save_model
 from beyondhaze_core.fog.generator import FogGenerator
-from beyondhaze_core.fog.look import Look
 from beyondhaze_core.fog.render import foggy
+from beyondhaze_core.fog.settings import Look
 from beyondhaze_core.fog.view import SIDE, View, shrink
-from beyondhaze_core.images import size_of
-from beyondhaze_core.model_file import BUNDLED, load_as, save_model
-from beyondhaze_core.resample import resize
-from loop import Schedule, Task, run_script, train
-from paired_folders import read_pairs
-from perceptual import VggFeatures
-from photos import Photos
+from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.imaging.tensors import size_of
+from data.paired_folders import read_pairs
+from data.photos import Photos
+from engine.loop import Schedule, Task, run_script, train
+from losses.perceptual import VggFeatures
 
 BASELINES = fog_options.METHODS[2:]
 PAPER_EPOCHS = 100

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from accelerate import PartialState
 
-from beyondhaze_core.model_file import read_stamp
-from folder_settings import claim, fingerprint
-from loop import Schedule, run_script, train
-from pair_set import INDEX, read_pair_set
-from recipe import RANK, SETS, Base, Recipe
+from beyondhaze_core.files.models import read_stamp
+from data.pair_set import INDEX, read_pair_set
+from engine.folder_settings import claim, fingerprint
+from engine.loop import Schedule, run_script, train
+from lora.recipe import RANK, SETS, Base, Recipe
 
 
 def base_class(base: str | Path) -> type[Base]:
@@ -20,12 +20,12 @@ def base_class(base: str | Path) -> type[Base]:
     try:
         kind, _ = read_stamp(Path(base))
     except (FileNotFoundError, ValueError):
-        from stable_diffusion_base import StableDiffusionBase
+        from lora.stable_diffusion_base import StableDiffusionBase
 
         return StableDiffusionBase
     if kind != "compact-generator":
         raise ValueError(f"{base} holds a {kind}, where Stable Diffusion or a compact generator is needed")
-    from compact_base import CompactBase
+    from lora.compact_base import CompactBase
 
     return CompactBase
 

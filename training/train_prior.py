@@ -10,15 +10,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from beyondhaze_core.model_file import load_as, save_model
-from beyondhaze_core.prior.compact import CompactPrior, round_off
-from beyondhaze_core.prior.curve import apply_curve, coefficients
-from loop import Schedule, Task, run_script, train
-from optimizer import muon_groups
-from paired_folders import read_pairs
-from photos import Photos
-from prior_batches import PriorBatches
-from prior_losses import halos, paired_loss, rings, roughness, unpaired_losses
+from beyondhaze_core.files.models import load_as, save_model
+from beyondhaze_core.format1.curve import apply_curve, coefficients
+from beyondhaze_core.format1.prior import CompactPrior, round_off
+from data.paired_folders import read_pairs
+from data.photos import Photos
+from engine.loop import Schedule, Task, run_script, train
+from engine.optimizer import muon_groups
+from losses.prior_losses import halos, paired_loss, rings, roughness, unpaired_losses
+from simulation.prior_batches import PriorBatches
 
 SCHEDULE = Schedule(steps=6000, lr=1.5e-3, average=0.995, save_every=1000)
 # A thumbnail hides the noise that a steep curve brings out at full size. This much of it keeps the slope low in skies.

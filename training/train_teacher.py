@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from accelerate import PartialState
 from torch import Tensor
 
-from beyondhaze_core.model_file import save_model
+from beyondhaze_core.files.models import save_model
 from beyondhaze_core.prior.vit import VitPrior
-from loop import Schedule, Task, run_script, train
-from mae_weights import pretrained_teacher
-from photos import Photos
-from severe import severely_degraded
+from data.photos import Photos
+from engine.loop import Schedule, Task, run_script, train
+from engine.mae_weights import pretrained_teacher
+from simulation.severe import severely_degraded
 
 SCHEDULE = Schedule(steps=20_000, lr=1.5e-4, accumulate=4, save_every=1000)
 # The paper degrades a 512-pixel picture, and shows the network a 224-pixel window of it.

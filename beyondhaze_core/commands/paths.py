@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ..files import SUFFIXES, list_photos, read_photo
+from ..files.photos import SUFFIXES, list_photos, read_photo
 from .running import say
 
 _CLUTTER = ("thumbs.db", "desktop.ini")

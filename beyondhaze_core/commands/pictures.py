@@ -9,16 +9,16 @@ from torch import Tensor
 
 from ..degradation import degrade
 from ..dehazing import dehaze
+from ..files.models import bundled, load_model
 from ..fog import add_fog
 from ..fog.generator import FogGenerator
 from ..generation.base import Generator
 from ..generation.level_map import generative_map, overlay
-from ..images import colors
-from ..model_file import bundled, load_model
+from ..imaging.tensors import colors
 from ..prior.base import Prior
 from ..progress import portion
 from ..sequence import Steadier
-from .batch import Batch, Item
+from .folder_job import Batch, Item
 from .running import choose_device, say
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ..files import read_photo
+from ..files.photos import read_photo
 from ..quality import load_metric, score
 from ..quality.base import Metric
 from ..quality.report import Cell, Table, as_csv, as_markdown, as_text, complete_means, score_table

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..images import size_of
+from ..imaging.tensors import size_of
 
 SKY_LEVEL = 9
 """Distance comes in levels, about logarithmic: 0 is the nearest foreground, 8 the far horizon."""

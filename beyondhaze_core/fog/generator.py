@@ -2,8 +2,8 @@
 
 from torch import nn
 
+from ..files.models import StoredModel
 from ..fog_options import METHODS
-from ..model_file import StoredModel
 from .distance import DistanceNet
 from .lighting import SceneLight
 from .methods import DarkChannelFog, DepthAwareFog, GridNetFog, SceneFog, SimpleFog

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from .. import haze
-from ..color import luminance, smoothstep
-from ..images import size_of
-from ..resample import blur
+from ..imaging import scattering
+from ..imaging.color import luminance, smoothstep
+from ..imaging.resample import blur
+from ..imaging.tensors import size_of
 from .view import View, shrink
 
 _AMBIENT_WIDTHS = (0.3, 0.12)
@@ -48,7 +48,7 @@ class SceneLight(nn.Module):
         brightness = luminance(scene)
         # The light that fills the air is closer to the scene's highlights than to its mean.
         highlights = _mean(brightness**3) ** (1 / 3)
-        wash = haze.glow(shrink(view.lamps, 2), 1.0) + _DARK
+        wash = scattering.glow(shrink(view.lamps, 2), 1.0) + _DARK
         outdoors = torch.lerp(_night(layers, wash), _day(view, layers, highlights), view.daylight)
         # Thicker fog scatters light more often, so it is a little brighter.
         room = self._room(layers, wash, highlights) * amount**self.amount_power * self._tint(scene)
@@ -56,7 +56,7 @@ class SceneLight(nn.Module):
 
     def halos(self, view: View) -> Tensor:
         """The glow around lamps in the thickest fog, ``[B, 3, h, w]`` at half the view's size."""
-        return haze.glow(view.lamps, -0.3) * (0.9 * (self.log_halo * view.indoors).exp())
+        return scattering.glow(view.lamps, -0.3) * (0.9 * (self.log_halo * view.indoors).exp())
 
     def _tint(self, scene: Tensor) -> Tensor:
         """Fine haze scatters blue more than red. A photo without colour gets none."""

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..gridnet import GridNet
-from ..images import size_of
-from ..resample import resize
+from ..imaging.resample import resize
+from ..imaging.tensors import size_of
+from ..networks.gridnet import GridNet
 from .view import View, shrink
 
 _PAPER_COLOR = (0.8, 0.8, 0.9)

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..color import smoothstep
-from ..haze import smooth_noise
-from ..resample import Size
+from ..imaging.color import smoothstep
+from ..imaging.resample import Size
+from ..imaging.scattering import smooth_noise
 
 # Bumps across a canvas two frames wide, amplitude, and speed. Unequal speeds make the patches change as they move.
 _OCTAVES = ((5, 0.75, 0.7), (11, 0.5, 1.0), (23, 0.3, 1.3), (47, 0.15, 1.5))

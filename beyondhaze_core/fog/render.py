@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from .. import haze
-from ..color import smoothstep, to_linear, to_srgb
-from ..images import check_output, size_of
-from ..resample import enlarged_bands, resize
+from ..imaging import scattering
+from ..imaging.color import smoothstep, to_linear, to_srgb
+from ..imaging.resample import enlarged_bands, resize
+from ..imaging.tensors import check_output, size_of
 from .generator import FogGenerator
-from .look import Look
 from .methods import SKY_THICKNESS, Veil
 from .patches import patches, placement
+from .settings import Look
 from .sky import read_sky
 from .view import View
 
@@ -99,10 +99,10 @@ class _Colors:
         airlight, halo, gate, texture = maps.tensor_split([3, 6, 7] if self.glows else [3, 3, 3], dim=1)
         if self.linear:
             clear = to_linear(band)
-            mixed = haze.scatter(clear, transmission, airlight)
+            mixed = scattering.scatter(clear, transmission, airlight)
         else:
             # Eq. 1 and the baselines mix the stored values, not light.
-            mixed = haze.scatter(band, transmission, airlight)
+            mixed = scattering.scatter(band, transmission, airlight)
             mixed = (mixed + texture if texture.numel() else mixed).clamp(0, 1)
             if not self.glows:
                 return mixed

@@ -6,9 +6,9 @@ Fog hides the sky entirely, so a rim of missed sky would be a halo, and a missed
 import torch
 from torch import Tensor
 
-from ..color import smoothstep
-from ..resample import blur
-from .edges import fit_to_colors, read_from_colors
+from ..imaging.color import smoothstep
+from ..imaging.edges import fit_to_colors, read_from_colors
+from ..imaging.resample import blur
 
 
 def sky_maps(image: Tensor, sky: Tensor, daylight: Tensor) -> Tensor:

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from .. import fog_options as defaults
-from ..images import check_image, check_mask, colors, companion, result_like, size_of, store_colors
-from ..model_file import bundled
+from ..files.models import bundled
+from ..imaging.tensors import check_image, check_mask, colors, companion, result_like, size_of, store_colors
 from ..progress import Progress, silent
 from .generator import FogGenerator
-from .look import Color, Look
 from .render import foggy_bands
+from .settings import Color, Look
 from .view import View
 
 

@@ -5,13 +5,13 @@ from functools import cached_property
 
 from torch import Tensor
 
-from ..color import luminance, smoothstep, to_linear
-from ..haze import lamp_light
-from ..images import size_of
+from ..imaging.color import luminance, smoothstep, to_linear
+from ..imaging.edges import snap
+from ..imaging.resample import Size, blur, resize
+from ..imaging.scattering import lamp_light
+from ..imaging.tensors import size_of
 from ..quality.measures import dark_channel
-from ..resample import Size, blur, resize
 from .distance import DISTANCE_SIDE, SKY_LEVEL, DistanceNet, Layout
-from .edges import snap
 from .sky import sky_maps
 
 SIDE = 320

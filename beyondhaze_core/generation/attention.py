@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..resample import Size
+from ..imaging.resample import Size
 from .base import AttentionTap
 
 

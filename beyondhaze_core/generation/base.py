@@ -7,8 +7,8 @@ from typing import Protocol, runtime_checkable
 import torch
 from torch import Tensor
 
+from ..imaging.resample import Size
 from ..progress import Progress
-from ..resample import Size
 
 AttentionTap = Callable[[Tensor, Tensor, Size], None]
 """Receives a self-attention layer's queries and keys, each ``[heads, tokens, d]``, and the tokens' grid."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ..images import check_output, size_of
+from ..imaging.resample import Size, resize
+from ..imaging.tensors import check_output, size_of
 from ..progress import Progress, portion
-from ..resample import Size, resize
 from .attention import generative_score
 from .base import Generator, Tile
 from .holes import filled, find_holes

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from ..color import smoothstep
-from ..images import size_of
-from ..resample import blur, dilate, fit_long_side, resize
+from ..imaging.color import smoothstep
+from ..imaging.resample import blur, dilate, fit_long_side, resize
+from ..imaging.tensors import size_of
 
 _SIDE = 96
 

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..color import smoothstep
-from ..images import size_of
-from ..resample import blur, resize
+from ..imaging.color import smoothstep
+from ..imaging.resample import blur, resize
+from ..imaging.tensors import size_of
 from .base import Layout
 
 STEPS = 20

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from ..color import luminance
 from ..defaults import MAP_METHODS as METHODS
 from ..dehazing import Dehazed
-from ..images import colors, size_of
+from ..imaging.color import luminance
+from ..imaging.resample import bands, blur, fit_long_side, resize
+from ..imaging.tensors import colors, size_of
 from ..progress import Progress, nth, portion, silent
-from ..resample import bands, blur, fit_long_side, resize
 from .branches import Branches
 from .tiling import Canvas
 

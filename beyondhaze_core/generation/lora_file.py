@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from ..atomic import replacing
-from ..model_file import read_stamp, stamp
+from ..files.atomic import replacing
+from ..files.models import read_stamp, stamp
 from . import prompts
 
 KIND = "stable-diffusion-lora"

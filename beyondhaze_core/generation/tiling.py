@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..images import size_of
+from ..imaging.resample import Size, fit_pixels, pad_to_multiple, resize
+from ..imaging.tensors import size_of
 from ..progress import Progress, nth
-from ..resample import Size, fit_pixels, pad_to_multiple, resize
 from .base import Layout, Tile
 
 _SMALLEST_TILE = 128

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from ..model_file import StoredModel
+from ..files.models import StoredModel
 from ..progress import Progress
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from ..images import size_of
-from ..model_file import bundled
+from ..files.models import bundled
+from ..imaging.resample import enlarged_bands, fit_pixels, resize
+from ..imaging.tensors import size_of
 from ..progress import Progress, silent
-from ..resample import enlarged_bands, fit_pixels, resize
 from .base import Prior
 
 

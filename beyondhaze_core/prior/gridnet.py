@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..gridnet import GridNet
+from ..networks.gridnet import GridNet
 from ..progress import Progress, silent
 from .direct import DirectPrior
 

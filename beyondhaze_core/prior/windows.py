@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..images import size_of
+from ..imaging.tensors import size_of
 from ..progress import Progress, silent
 
 # Predictions that spread by 0.05, some 13 levels of 255, give a confidence of 1/e.

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from ..images import size_of
-from ..quantize import quantize
-from ..resample import Size, bands, fit_long_side
+from ..imaging.quantize import quantize
+from ..imaging.resample import Size, bands, fit_long_side
+from ..imaging.tensors import size_of
 
 MEASURING_SIDE = 512
 _SSIM_WINDOW, _SSIM_SIGMA, _SSIM_ROWS = 11, 1.5, 128

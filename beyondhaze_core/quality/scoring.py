@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..images import check_image, check_setting, colors, size_of
+from ..imaging.tensors import check_image, check_setting, colors, size_of
 from ..progress import Progress, silent
 from .base import Metric
 from .clipiqa import ClipIqa, find_weights

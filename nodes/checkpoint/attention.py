@@ -9,7 +9,7 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ...beyondhaze_core.generation.base import AttentionTap
-from ...beyondhaze_core.resample import Size
+from ...beyondhaze_core.imaging.resample import Size
 
 _SLOT = "optimized_attention_override"
 _POSITIVE = 0

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...beyondhaze_core.generation.base import AttentionTap, Tile
 from ...beyondhaze_core.generation.latent import TAPPED_STEPS, VAE_STRIDE
-from ...beyondhaze_core.images import check_output
+from ...beyondhaze_core.imaging.tensors import check_output
 from .attention import add_tap
 
 Conditioning = list[list[Any]]

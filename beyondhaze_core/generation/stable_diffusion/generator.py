@@ -6,7 +6,7 @@ import torch
 from diffusers import EulerDiscreteScheduler
 from torch import Tensor, nn
 
-from ...images import check_output, check_setting, size_of
+from ...imaging.tensors import check_output, check_setting, size_of
 from ...progress import Progress
 from ..attention import tapping
 from ..base import AttentionTap, Layout, Tile

@@ -1,0 +1,1 @@
+"""Everything that exists only to run models of stored format 1. Nothing else imports it by name."""

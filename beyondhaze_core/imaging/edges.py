@@ -1,0 +1,37 @@
+"""Snapping a coarse map to the edges of a photo, at any resolution."""
+
+import torch
+from torch import Tensor
+
+from .resample import blur
+
+
+def fit_to_colors(guide: Tensor, values: Tensor, sigma: float, tolerance: float) -> Tensor:
+    """The colour guided filter (He et al., 2010): ``values`` ``[B, 1, h, w]`` as a local linear function of ``guide``.
+
+    Returns ``[B, 4, h, w]`` for `read_from_colors`. The maps are smooth, so they can be enlarged to the photo's full
+    size. Where ``values`` is level the slopes are zero, so texture does not leak into it. Colour differences well
+    below ``tolerance`` do not count as edges.
+    """
+    mean_guide, mean_values = blur(guide, sigma), blur(values, sigma)
+    rows = [blur(guide * guide[:, [c]], sigma) - mean_guide * mean_guide[:, [c]] for c in range(3)]
+    for c, row in enumerate(rows):
+        row[:, c] += tolerance**2
+    covariance = blur(guide * values, sigma) - mean_guide * mean_values
+    # The 3x3 systems are solved by cofactors: a batched solver is slower, and missing on some devices.
+    cofactors = [torch.linalg.cross(rows[c - 2], rows[c - 1], dim=1) for c in range(3)]
+    slopes = torch.cat([_dot(cofactor, covariance) for cofactor in cofactors], dim=1) / _dot(rows[0], cofactors[0])
+    return blur(torch.cat([slopes, mean_values - _dot(slopes, mean_guide)], dim=1), sigma)
+
+
+def read_from_colors(fit: Tensor, guide: Tensor) -> Tensor:
+    """The map that ``fit`` describes, for a ``guide`` of the same size."""
+    return _dot(fit[:, :3], guide) + fit[:, 3:]
+
+
+def snap(guide: Tensor, values: Tensor, sigma: float, tolerance: float) -> Tensor:
+    return read_from_colors(fit_to_colors(guide, values, sigma, tolerance), guide)
+
+
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(1, keepdim=True)

@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+from beyondhaze_core import add_fog
+from beyondhaze_core.files import read_rgb
+from beyondhaze_core.files.models import load_model, save_model
+from beyondhaze_core.fog.generator import FogGenerator
+from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.prior.gridnet import GridNetPrior
+from comfy_graph import Graph
+from comfy_host import GraphError
+
+PHOTO = resize(read_rgb(Path(__file__).parents[2] / "samples" / "beyondhaze_night.jpg"), (61, 83))
+IMAGE = PHOTO.movedim(1, -1)
+
+
+def test_every_setting_reaches_the_core(host):
+    look = {"density": 0.7, "color": "#789", "glow": 2.0, "patchiness": 0.8, "ground": 0.4, "drift": 1.0, "seed": 5}
+    frames, depth = PHOTO.repeat(2, 1, 1, 1), torch.linspace(0, 1, 20).expand(1, 3, 16, 20)
+    image, mask = host.call("BeyondHazeFog", image=frames.movedim(1, -1), depth=depth.movedim(1, -1), **look)
+    expected = add_fog(frames, depth=depth, **look)
+    assert torch.allclose(image.movedim(-1, 1), expected.image, atol=1e-4)
+    assert torch.allclose(mask, expected.transmission[:, 0], atol=1e-4)
+
+
+def test_defaults_match_the_core_and_alpha_survives(host):
+    rgba = torch.cat([IMAGE, IMAGE[..., :1]], dim=-1)
+    image, _ = host.call("BeyondHazeFog", image=rgba)
+    assert torch.allclose(image[..., :3].movedim(-1, 1), add_fog(PHOTO).image, atol=1e-3)
+    assert torch.equal(image[..., 3], rgba[..., 3])
+    assert torch.equal(host.call("BeyondHazeFog", image=rgba, density=0.0)[0], rgba)
+
+
+def test_a_bad_colour_is_named(host):
+    with pytest.raises(GraphError, match="color must be auto, scene"):
+        host.call("BeyondHazeFog", image=IMAGE, color="misty")
+
+
+def test_trained_files_load_into_their_own_inputs(host):
+    path = host.model_path("beyondhaze", "own fog.safetensors")
+    save_model(FogGenerator(4, 4), path)
+    save_model(GridNetPrior(4, 4), host.model_path("beyondhaze", "gridnet.safetensors"))
+    graph = Graph()
+    fog = graph.add("BeyondHazeLoadModel", file=path.name)
+    prior = graph.add("BeyondHazeLoadModel", file="gridnet.safetensors")
+    foggy = graph.add("BeyondHazeFog", image=IMAGE, method="gridnet", model=fog[0])
+    dehazed = graph.add("BeyondHazeDehaze", image=IMAGE, prior=prior[0], generative_level=0.0)
+    made, untouched = host.fetch(graph, foggy[0], dehazed[0])
+    assert torch.allclose(
+        made.movedim(-1, 1), add_fog(PHOTO, method="gridnet", model=load_model(path)).image, atol=1e-3
+    )
+    assert torch.allclose(untouched, IMAGE, atol=1e-3)
+    with pytest.raises(GraphError, match="needs a fog model, but a gridnet prior"):
+        host.fetch(graph, graph.add("BeyondHazeFog", image=IMAGE, model=prior[0])[0])

@@ -1,0 +1,1 @@
+"""Photos and pairs on disk, and random views of them."""

@@ -1,0 +1,1 @@
+"""What the models are judged by in training."""

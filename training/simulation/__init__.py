@@ -1,0 +1,1 @@
+"""Haze, lamps and cameras, made up to give training pairs."""
