@@ -9,7 +9,7 @@ from torch import Tensor
 from .defaults import MAX_SEVERITY
 from .imaging.resample import Size, enlarged_bands, fit_long_side
 from .imaging.scattering import smooth_noise
-from .imaging.tensors import check_image, check_setting, colors, companion, result_like, size_of, store_colors
+from .imaging.tensors import check_image, check_setting, colors, map_for_frame, result_like, size_of, store_colors
 from .progress import Progress, nth, silent
 
 # The paper's lengths are for 512x512; here they are shares of the image, drawn on a grid of this size.
@@ -68,7 +68,7 @@ def degrade(
         if light_map is None:
             light = _built_in_light(grid, rng).to(device)
         else:
-            light = companion(colors(light_map), index, grid, device)
+            light = map_for_frame(colors(light_map), index, grid, device)
         light = (light + glows * (0.3 + light / light.amax(1, keepdim=True).clamp_min(1e-3))).clamp(0, 1)
         if image.shape[1] < 3:
             light = light.mean(1, keepdim=True).expand_as(light)

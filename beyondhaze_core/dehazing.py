@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .defaults import GENERATIVE_LEVEL, MAX_STRENGTH
 from .files.models import bundled
-from .generation.base import Generator, Layout
+from .generation.base import Generator, TileLayout
 from .generation.branches import Branches
 from .generation.tiling import Canvas
 from .imaging.resample import enlarged_bands
@@ -20,7 +20,7 @@ from .imaging.tensors import (
     check_output,
     check_setting,
     colors,
-    companion,
+    map_for_frame,
     result_like,
     size_of,
     store_colors,
@@ -78,11 +78,11 @@ class Job:
             yield rows, _at_strength(frame.hazy[..., rows, :], restored, self.strength), lost
             progress(rows.stop / frame.hazy.shape[2])
 
-    def canvas(self, frame: Frame, faithful: Tensor, lost: Tensor, layout: Layout) -> tuple[Canvas, Tensor | float]:
+    def canvas(self, frame: Frame, faithful: Tensor, lost: Tensor, layout: TileLayout) -> tuple[Canvas, Tensor | float]:
         """The generator's view of a frame, and where it may act: 1, or a full-size mask on the prior's device."""
         unprotected: Tensor | float = 1.0
         if self.protect is not None:
-            unprotected = 1 - companion(self.protect, frame.index, size_of(lost), frame.hazy.device)
+            unprotected = 1 - map_for_frame(self.protect, frame.index, size_of(lost), frame.hazy.device)
             lost = lost.to(frame.hazy.device) * unprotected
         return Canvas.of(frame.hazy, faithful, lost, layout, self.seed, frame.drift), unprotected
 

@@ -17,7 +17,7 @@ from data.paired_folders import read_pairs
 from data.photos import Photos, training_device
 from engine.loop import Schedule, Task, run_script, train
 from losses.perceptual import VggFeatures
-from train_fog import HAZE_DENSITIES, plain_look
+from train_fog import HAZE_DENSITIES, published_settings
 
 LONG_SIDE = 512
 SCHEDULE = Schedule(steps=1500, lr=5e-4, save_every=1000)
@@ -29,7 +29,7 @@ def fogged_pairs(clear: Photos, method: str, model: FogGenerator | None) -> Phot
     for scene in clear.scenes:
         photo = scene[None, -3:].float()
         for density in HAZE_DENSITIES:
-            hazy = add_fog(photo, **asdict(plain_look(method, density)), model=model).image
+            hazy = add_fog(photo, **asdict(published_settings(method, density)), model=model).image
             pairs.append(torch.cat([hazy, photo], dim=1)[0].half())
     return Photos(pairs)
 

@@ -16,7 +16,7 @@ from beyondhaze_core import fog_options
 from beyondhaze_core.files.models import BUNDLED, load_as, save_model
 from beyondhaze_core.fog.generator import FogGenerator
 from beyondhaze_core.fog.render import foggy
-from beyondhaze_core.fog.settings import Look
+from beyondhaze_core.fog.settings import FogSettings
 from beyondhaze_core.fog.view import SIDE, View, shrink
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
@@ -32,9 +32,9 @@ HAZE_DENSITIES = (0.2, 0.4, 0.6, 0.8)
 """Real pairs differ in how thick their haze is. These span it."""
 
 
-def plain_look(method: str, density: float = fog_options.TRAINED_DENSITY) -> Look:
+def published_settings(method: str, density: float = fog_options.TRAINED_DENSITY) -> FogSettings:
     """A method as published: only ours has glow."""
-    return Look(method, density, glow=fog_options.GLOW if method == "scene" else 0.0)
+    return FogSettings(method, density, glow=fog_options.GLOW if method == "scene" else 0.0)
 
 
 def generator_losses(predicted: Tensor, real: Tensor, vgg: VggFeatures) -> dict[str, Tensor]:
@@ -54,7 +54,7 @@ class _FogTask(Task):
     def preview(self) -> list[list[Tensor]]:
         hazy, clear = self.pairs.views(3, SIDE, least=1).chunk(2, dim=1)
         view = View(clear, self.model.distance)
-        made = [foggy(clear, view, plain_look(method), self.model) for method in fog_options.METHODS]
+        made = [foggy(clear, view, published_settings(method), self.model) for method in fog_options.METHODS]
         return [list(row) for row in zip(clear, hazy, *made, strict=True)]
 
     def export(self, path: Path) -> None:
@@ -77,7 +77,9 @@ class FitTask(_FogTask):
             view, hazy = self._example(index)
             clear = shrink(view.image, 4)
             for method in self.methods:
-                made = torch.cat([foggy(clear, view, plain_look(method, d), self.model) for d in HAZE_DENSITIES])
+                made = torch.cat(
+                    [foggy(clear, view, published_settings(method, d), self.model) for d in HAZE_DENSITIES]
+                )
                 errors = (made - hazy).square().mean((1, 2, 3)).add(1e-6).log10()
                 losses[method] = losses[method] + (errors.min() + 0.05 * errors[1:3].sum()) / self.batch
         return losses
@@ -102,8 +104,8 @@ class GeneratorTask(_FogTask):
         view = View(clear, self.model.distance)
         hazy, clear = shrink(hazy, 3), shrink(clear, 3)
         if torch.rand(()) < self.synthetic:
-            hazy = foggy(clear, view, plain_look(BASELINES[int(torch.randint(len(BASELINES), ()))]), self.model)
-        return generator_losses(foggy(clear, view, plain_look("gridnet"), self.model), hazy, self.vgg)
+            hazy = foggy(clear, view, published_settings(BASELINES[int(torch.randint(len(BASELINES), ()))]), self.model)
+        return generator_losses(foggy(clear, view, published_settings("gridnet"), self.model), hazy, self.vgg)
 
 
 def train_fog(

@@ -12,10 +12,10 @@ from beyondhaze_core.files.models import read_stamp
 from data.pair_set import INDEX, read_pair_set
 from engine.folder_settings import claim, fingerprint
 from engine.loop import Schedule, run_script, train
-from lora.recipe import RANK, SETS, Base, Recipe
+from lora.recipe import RANK, SETS, Recipe, TunableModel
 
 
-def base_class(base: str | Path) -> type[Base]:
+def base_class(base: str | Path) -> type[TunableModel]:
     """The adapter for ``base``: one of our own files is a compact generator, anything else Stable Diffusion."""
     try:
         kind, _ = read_stamp(Path(base))

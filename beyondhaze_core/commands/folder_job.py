@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..files.photos import Photo, read_photo, write_photo
 from ..progress import Progress
-from .paths import Companions, identity, photos_at, targets
+from .paths import MatchedPictures, identity, photos_at, targets
 from .running import Failures, say, start_work
 
 
@@ -18,7 +18,7 @@ class Item:
     number: int
     path: Path
     image: Tensor
-    companion: Tensor | None
+    matched: Tensor | None
     progress: Progress
 
 
@@ -26,11 +26,11 @@ Process = Callable[[Item], dict[str, Tensor]]
 """Gives pictures by the name of the option that says where they go. The result itself is ``output``."""
 
 
-class Batch:
+class FolderJob:
     """Made before any model loads, so that a wrong path is reported at once."""
 
-    def __init__(self, options: Namespace, companions: Path | None) -> None:
-        self._options, self._photos, self._companions = options, photos_at(options.input), Companions(companions)
+    def __init__(self, options: Namespace, matched: Path | None) -> None:
+        self._options, self._photos, self._matched = options, photos_at(options.input), MatchedPictures(matched)
         self._targets = {
             name: targets(options.input, self._photos, path, options.format if name == "output" else "png")
             for name in ("output", *options.extras)
@@ -41,7 +41,7 @@ class Batch:
             for path in paths:
                 if uses.setdefault(path.resolve(), path) is not path:
                     raise ValueError(f"Two results would be written to {path}: give each its own file or folder")
-        self._untouchable = {identity(path) for path in (*self._photos, *self._companions.files) if path.exists()}
+        self._untouchable = {identity(path) for path in (*self._photos, *self._matched.files) if path.exists()}
 
     def run(self, process: Process) -> bool:
         failures, done = Failures(), 0
@@ -64,7 +64,7 @@ class Batch:
             return False
         path = self._photos[number]
         photo = read_photo(path)
-        pictures = process(Item(number, path, photo.image, self._companions.read(path), progress))
+        pictures = process(Item(number, path, photo.image, self._matched.read(path), progress))
         bits = self._options.bits or photo.bits
         for name, target in wanted.items():
             metadata = photo if name == "output" else Photo(photo.image)

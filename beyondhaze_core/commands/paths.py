@@ -28,7 +28,7 @@ def photos_at(path: Path) -> list[Path]:
     return photos
 
 
-class Companions:
+class MatchedPictures:
     """The picture that goes with each photo: none, the same one, or its namesake in a folder."""
 
     def __init__(self, path: Path | None) -> None:

@@ -18,14 +18,14 @@ from ..imaging.tensors import colors
 from ..prior.base import Prior
 from ..progress import portion
 from ..sequence import Steadier
-from .folder_job import Batch, Item
+from .folder_job import FolderJob, Item
 from .running import choose_device, say
 
 
 def run_dehaze(options: Namespace) -> bool:
     if (options.lora is None) != (options.base is None) or (options.steps and options.lora is None):
         raise ValueError("--lora and --base go together, and --steps applies only to them")
-    batch, device = Batch(options, options.protect), choose_device(options.device)
+    job, device = FolderJob(options, options.protect), choose_device(options.device)
     prior, generator = _model(options.prior, Prior, "prior", device), _generator(options, device)
     sequence = Steadier() if options.sequence else False
     with_map = options.map or options.overlay
@@ -39,7 +39,7 @@ def run_dehaze(options: Namespace) -> bool:
             options.seed,
             generator=generator,
             prior=prior,
-            protect=None if item.companion is None else _as_mask(item.companion),
+            protect=None if item.matched is None else _as_mask(item.matched),
             sequence=sequence,
             progress=portion(item.progress, 0, 0.5 if with_map else 1),
         )
@@ -50,31 +50,31 @@ def run_dehaze(options: Namespace) -> bool:
             pictures["overlay"] = overlay(result.image, pictures["map"])
         return pictures
 
-    return batch.run(process)
+    return job.run(process)
 
 
 def run_fog(options: Namespace) -> bool:
-    batch = Batch(options, options.depth)
+    job = FolderJob(options, options.depth)
     model = _model(options.model, FogGenerator, "fog", choose_device(options.device))
     names = ("density", "seed", "method", "color", "glow", "patchiness", "ground", "drift")
-    look = {name: getattr(options, name) for name in names}
+    settings = {name: getattr(options, name) for name in names}
 
     def process(item: Item) -> dict[str, Tensor]:
         fogged = add_fog(
-            item.image, **look, first_frame=item.number, depth=item.companion, model=model, progress=item.progress
+            item.image, **settings, first_frame=item.number, depth=item.matched, model=model, progress=item.progress
         )
         return {"output": fogged.image, "transmission": fogged.transmission}
 
-    return batch.run(process)
+    return job.run(process)
 
 
 def run_degrade(options: Namespace) -> bool:
     def process(item: Item) -> dict[str, Tensor]:
-        pair = degrade(item.image, options.severity, options.seed, light_map=item.companion, progress=item.progress)
+        pair = degrade(item.image, options.severity, options.seed, light_map=item.matched, progress=item.progress)
         say(f"{item.path.name}: severity {float(pair.severity):.3f}", to_output=True)
         return {"output": pair.image, "light": pair.light_map, "weight": pair.weight}
 
-    return Batch(options, options.light_map).run(process)
+    return FolderJob(options, options.light_map).run(process)
 
 
 def _model(path: Path | None, kind: type, name: str, device: torch.device) -> Any:

@@ -10,7 +10,7 @@ from ..files.photos import read_photo
 from ..quality import load_metric, score
 from ..quality.base import Metric
 from ..quality.report import Cell, Table, as_csv, as_markdown, as_text, complete_means, score_table
-from .paths import Companions, photos_at
+from .paths import MatchedPictures, photos_at
 from .running import Failures, choose_device, say, start_work
 
 Scores = dict[Path, list[list[float]]]
@@ -19,7 +19,7 @@ Scores = dict[Path, list[list[float]]]
 
 def run_score(options: Namespace) -> bool:
     photos, failures = photos_at(options.input), Failures()
-    others = [Companions(options.before)] if options.before else []
+    others = [MatchedPictures(options.before)] if options.before else []
     metrics = _load_metrics(options, failures)
     scores = _score_all(photos, others, metrics, options, failures)
     if not scores:
@@ -40,7 +40,7 @@ def run_score(options: Namespace) -> bool:
 def run_compare(options: Namespace) -> bool:
     """The paper's Table 1. Every column is a mean over the same photos."""
     first, *rest = options.folders
-    photos, others, failures = photos_at(first), [Companions(folder) for folder in rest], Failures()
+    photos, others, failures = photos_at(first), [MatchedPictures(folder) for folder in rest], Failures()
     shared = [photo for photo in photos if all(other.has(photo) for other in others)]
     if not shared:
         raise ValueError("No photo is in every folder: a photo's results must have the same name, but for the suffix")
@@ -73,9 +73,9 @@ def _load_metrics(options: Namespace, failures: Failures) -> list[Metric]:
 
 
 def _score_all(
-    photos: list[Path], others: list[Companions], metrics: list[Metric], options: Namespace, failures: Failures
+    photos: list[Path], others: list[MatchedPictures], metrics: list[Metric], options: Namespace, failures: Failures
 ) -> Scores:
-    references, scores = Companions(options.reference), {}
+    references, scores = MatchedPictures(options.reference), {}
     with start_work(len(photos)) as bar:
         for path in photos if metrics else []:
             with failures.noted(path):

@@ -31,7 +31,7 @@ _DECODER_WIDTHS = (64, 48, 32, 16, 8)
 _DECODER_KERNELS = (3, 3, 3, 3, 1)
 
 
-class Layout(NamedTuple):
+class DistanceEstimate(NamedTuple):
     level: Tensor
     """``[B, 1, H, W]``: the land's level, as a share of `SKY_LEVEL`."""
     sky: Tensor
@@ -90,15 +90,15 @@ class DistanceNet(nn.Module):
         self.sky = nn.Conv2d(_DECODER_WIDTHS[-1], 1, 1)
         self.setting = nn.Conv2d(widths[-1], len(SETTINGS), 1)
 
-    def estimate(self, image: Tensor) -> Layout:
+    def estimate(self, image: Tensor) -> DistanceEstimate:
         """The mean over ``image`` and its mirror image, which is steadier than either."""
         both = (logits.chunk(2) for logits in self(torch.cat([image, image.flip(3)])))
         level, sky, setting = ((plain + mirrored.flip(3)) / 2 for plain, mirrored in both)
         # Missed sky shows more than land taken for sky, and a photo has only one setting.
-        return Layout(level.sigmoid(), (sky + 0.7).sigmoid(), (2 * setting).softmax(1))
+        return DistanceEstimate(level.sigmoid(), (sky + 0.7).sigmoid(), (2 * setting).softmax(1))
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits of a `Layout`."""
+        """The logits of a `DistanceEstimate`."""
         x = ((image - 0.45) / 0.225).contiguous(memory_format=torch.channels_last)
         skips = []
         for block in self.encoder:

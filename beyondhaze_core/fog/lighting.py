@@ -83,13 +83,13 @@ def _night(layers: list[Tensor], wash: Tensor) -> Tensor:
 
 
 def _day(view: View, layers: list[Tensor], highlights: Tensor) -> Tensor:
-    sky = shrink(view.linear * view.layout.sky, 4)
+    sky = shrink(view.linear * view.estimate.sky, 4)
     sky = blur(sky, 0.12 * max(size_of(sky))) + 0.5 * _mean(sky) + 0.05 * luminance(layers[0]) + 0.01 * layers[0]
     # The blue of a clear sky is lost in fog, but a low sun colours the fog itself, most of all around it.
     low_sun = smoothstep(1 - _mean(sky[:, 2:]) / _mean(sky[:, :1]), 0.15, 0.5)
     unevenness = luminance(layers[1].lerp(layers[2], low_sun)) / luminance(layers[0])
     level = _OVERCAST * (1 - 0.3 * low_sun) * (highlights / 0.4) ** 0.3 * unevenness ** (0.25 + 0.3 * low_sun)
-    glare = blur(shrink(smoothstep(view.linear, 0.6, 1.0) * view.layout.sky, 4), 0.06 * max(size_of(sky)))
+    glare = blur(shrink(smoothstep(view.linear, 0.6, 1.0) * view.estimate.sky, 4), 0.06 * max(size_of(sky)))
     glare = luminance(glare).lerp(glare, low_sun)
     light: Tensor = level * _hue(sky, 0.09 + 0.55 * low_sun) + (0.15 + 0.35 * low_sun) * glare
     return light

@@ -103,7 +103,7 @@ class DepthAwareFog(SimpleFog):
     """``t = exp(-beta d)``, on our estimate of the distance ``d``."""
 
     def pattern(self, view: View) -> Tensor:
-        return view.land_thickness * (SKY_THICKNESS / view.land_thickness) ** view.layout.sky
+        return view.land_thickness * (SKY_THICKNESS / view.land_thickness) ** view.estimate.sky
 
 
 class DarkChannelFog(SimpleFog):

@@ -13,41 +13,41 @@ from ..imaging.tensors import check_output, size_of
 from .generator import FogGenerator
 from .methods import SKY_THICKNESS, Veil
 from .patches import patches, placement
-from .settings import Look
+from .settings import FogSettings
 from .sky import read_sky
 from .view import View
 
 
 def foggy_bands(
-    photo: Tensor, view: View, look: Look, model: FogGenerator, depth: Tensor | None = None, frame: int = 0
+    photo: Tensor, view: View, settings: FogSettings, model: FogGenerator, depth: Tensor | None = None, frame: int = 0
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield ``(rows, foggy colours, transmission)`` for each band of ``photo`` ``[B, 3, H, W]``."""
-    veil: Veil = model.methods[look.method](view)
+    veil: Veil = model.methods[settings.method](view)
     # The generator's texture corrects its own thickness and colour, so replacing either drops both corrections.
-    if look.color != "auto" or (depth is not None and veil.texture is not None):
+    if settings.color != "auto" or (depth is not None and veil.texture is not None):
         veil = veil._replace(texture=None, color=None)
-    colors = _Colors(view, veil, look, model)
-    veiled, lights = _veiled_bands(photo, veil, look, depth, frame), enlarged_bands(colors.maps, size_of(photo))
+    colors = _Colors(view, veil, settings, model)
+    veiled, lights = _veiled_bands(photo, veil, settings, depth, frame), enlarged_bands(colors.maps, size_of(photo))
     for (rows, band, transmission), (_, maps) in zip(veiled, lights, strict=True):
         yield rows, colors.mix(band.clamp(0, 1), transmission, maps), transmission
 
 
-def foggy(photo: Tensor, view: View, look: Look, model: FogGenerator) -> Tensor:
+def foggy(photo: Tensor, view: View, settings: FogSettings, model: FogGenerator) -> Tensor:
     """The whole foggy batch at once, with gradients: for training."""
     # The guided filter subtracts nearly equal sums, which half precision cannot do.
     with torch.autocast(photo.device.type, enabled=False):
-        return torch.cat([band for _, band, _ in foggy_bands(photo, view, look, model)], dim=2)
+        return torch.cat([band for _, band, _ in foggy_bands(photo, view, settings, model)], dim=2)
 
 
 def _veiled_bands(
-    photo: Tensor, veil: Veil, look: Look, depth: Tensor | None, frame: int
+    photo: Tensor, veil: Veil, settings: FogSettings, depth: Tensor | None, frame: int
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield ``(rows, the scene behind the fog, transmission)``."""
     check_output(veil.thickness, "The fog model")
     field = torch.zeros_like(veil.thickness)
-    if look.patchiness:
-        field = veil.unevenness * patches(size_of(field), look.seed, look.drift * frame, photo.device)
-    gain, extra = (look.amount * term for term in placement(field, look.patchiness, look.ground))
+    if settings.patchiness:
+        field = veil.unevenness * patches(size_of(field), settings.seed, settings.drift * frame, photo.device)
+    gain, extra = (settings.amount * term for term in placement(field, settings.patchiness, settings.ground))
     land = torch.exp(-gain * veil.thickness - extra)
     if depth is not None:
         for rows, maps in enlarged_bands(torch.cat([gain, extra], dim=1), size_of(photo)):
@@ -74,22 +74,22 @@ def _thickness_at(depth: Tensor) -> Tensor:
 class _Colors:
     """The airlight and the glow as small maps, and how they mix with a band of the photo."""
 
-    def __init__(self, view: View, veil: Veil, look: Look, model: FogGenerator) -> None:
+    def __init__(self, view: View, veil: Veil, settings: FogSettings, model: FogGenerator) -> None:
         size = size_of(view.image)
         self.linear = veil.color is None
-        self.glows = look.glow > 0
+        self.glows = settings.glow > 0
         if veil.color is not None:
             airlight = veil.color
-        elif isinstance(look.color, str):
-            airlight = resize(model.light(view, look.amount), size)
+        elif isinstance(settings.color, str):
+            airlight = resize(model.light(view, settings.amount), size)
         else:
-            airlight = to_linear(view.image.new_tensor(look.color)).view(1, 3, 1, 1)
+            airlight = to_linear(view.image.new_tensor(settings.color)).view(1, 3, 1, 1)
         # Both grow with the share of light that is scattered, which is 0.63 at the trained density.
-        scattered = 1 - math.exp(-look.amount)
+        scattered = 1 - math.exp(-settings.amount)
         parts = [airlight.expand_as(view.image)]
         if self.glows:
-            halo = resize(model.light.halos(view), size) * (look.glow * scattered)
-            parts += [halo, (2 * view.lamp_gate).clamp_max(1) * min(look.glow, 1.0)]
+            halo = resize(model.light.halos(view), size) * (settings.glow * scattered)
+            parts += [halo, (2 * view.lamp_gate).clamp_max(1) * min(settings.glow, 1.0)]
         if veil.texture is not None:
             parts.append(veil.texture * (scattered / (1 - math.exp(-1))))
         self.maps = torch.cat(parts, dim=1)

@@ -11,7 +11,7 @@ Color = str | Sequence[float]
 
 
 @dataclass(frozen=True)
-class Look:
+class FogSettings:
     """The settings of `add_fog`. With only a method and a density, it is that method as published."""
 
     method: str

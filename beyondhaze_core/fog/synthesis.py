@@ -7,11 +7,11 @@ from torch import Tensor
 
 from .. import fog_options as defaults
 from ..files.models import bundled
-from ..imaging.tensors import check_image, check_mask, colors, companion, result_like, size_of, store_colors
+from ..imaging.tensors import check_image, check_mask, colors, map_for_frame, result_like, size_of, store_colors
 from ..progress import Progress, silent
 from .generator import FogGenerator
 from .render import foggy_bands
-from .settings import Color, Look
+from .settings import Color, FogSettings
 from .view import View
 
 
@@ -55,7 +55,7 @@ def add_fog(
         model: a fog model in place of the bundled one. The work is done on its device.
     """
     check_image(image)
-    look = Look(method, density, color, glow, patchiness, ground, drift, seed)
+    settings = FogSettings(method, density, color, glow, patchiness, ground, drift, seed)
     depth = None if depth is None else _check_depth(depth)
     if model is not None and not isinstance(model, FogGenerator):
         raise TypeError(f"model must be a fog generator, not a {getattr(model, 'kind', type(model).__name__)}")
@@ -71,7 +71,7 @@ def add_fog(
         photo = colors(image[index : index + 1]).to(device, torch.float32)
         nearness = None if depth is None else _nearness(depth, index, size, device)
         view = View(photo, model.distance)
-        for rows, band, through in foggy_bands(photo, view, look, model, nearness, first_frame + index):
+        for rows, band, through in foggy_bands(photo, view, settings, model, nearness, first_frame + index):
             store_colors(result[index : index + 1, :, rows], band.to(result.device))
             transmission[index : index + 1, :, rows] = through.clamp(0, 1)
             progress((index + rows.stop / size[0]) / len(image))
@@ -86,7 +86,7 @@ def _check_depth(depth: Tensor) -> Tensor:
 
 
 def _nearness(depth: Tensor, index: int, size: tuple[int, int], device: torch.device) -> Tensor:
-    nearness = companion(depth, index, size, device)
+    nearness = map_for_frame(depth, index, size, device)
     low, high = nearness.aminmax()
     # A flat map, black included, says nothing about distance.
     return nearness.fill_(0.45) if high - low < 1e-3 else nearness

@@ -8,10 +8,9 @@ from torch import Tensor
 from ..imaging.color import luminance, smoothstep, to_linear
 from ..imaging.edges import snap
 from ..imaging.resample import Size, blur, resize
-from ..imaging.scattering import lamp_light
+from ..imaging.scattering import dark_channel, lamp_light
 from ..imaging.tensors import size_of
-from ..quality.measures import dark_channel
-from .distance import DISTANCE_SIDE, SKY_LEVEL, DistanceNet, Layout
+from .distance import DISTANCE_SIDE, SKY_LEVEL, DistanceEstimate, DistanceNet
 from .sky import sky_maps
 
 SIDE = 320
@@ -31,23 +30,23 @@ class View:
         return to_linear(self.image)
 
     @cached_property
-    def layout(self) -> Layout:
+    def estimate(self) -> DistanceEstimate:
         size = size_of(self.image)
         level, sky, setting = self._distance.estimate(resize(self.image, _working_size(size, DISTANCE_SIDE)))
         # What looks like sky in a room is a wall.
-        return Layout(resize(level, size), resize(sky, size) * (1 - setting[:, 2:]), setting)
+        return DistanceEstimate(resize(level, size), resize(sky, size) * (1 - setting[:, 2:]), setting)
 
     @cached_property
     def land_thickness(self) -> Tensor:
         """``[B, 1, h, w]``: the relative optical depth of everything but the sky, 1 in the middle distance."""
-        level = SKY_LEVEL * snap(self.image, self.layout.level, 3, 0.05)
+        level = SKY_LEVEL * snap(self.image, self.estimate.level, 3, 0.05)
         thickness: Tensor = _LEVEL_RATIO ** (level - _MIDDLE_LEVEL)
         return thickness
 
     @cached_property
     def sky(self) -> Tensor:
         """The maps for `read_sky`."""
-        return sky_maps(self.image, self.layout.sky, self.daylight)
+        return sky_maps(self.image, self.estimate.sky, self.daylight)
 
     @cached_property
     def dark_channel(self) -> Tensor:
@@ -59,13 +58,13 @@ class View:
         """``[B, 1, 1, 1]``: 1 outdoors by day, 0 indoors and at night."""
         # The exposure decides, as it is steady and holds for any subject. The network tips dusks and dark woods.
         exposure = (luminance(self.image) + 0.02).log().mean((2, 3), keepdim=True).exp()
-        day, night, _ = self.layout.setting.split(1, dim=1)
+        day, night, _ = self.estimate.setting.split(1, dim=1)
         return smoothstep(exposure + 0.15 * day**2 - 0.05 * night, 0.24, 0.37) * (1 - self.indoors)
 
     @cached_property
     def indoors(self) -> Tensor:
         """``[B, 1, 1, 1]``: 1 in a room."""
-        return self.layout.setting[:, 2:]
+        return self.estimate.setting[:, 2:]
 
     @cached_property
     def lamp_gate(self) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..files.models import StoredModel
 from ..generation import prompts
 from ..generation.attention import tapping
-from ..generation.base import AttentionTap, Layout, Tile
+from ..generation.base import AttentionTap, Tile, TileLayout
 from ..imaging.color import colorfulness, luminance, smoothstep
 from ..imaging.resample import blur, dilate, resize
 from ..imaging.tensors import size_of
@@ -58,7 +58,7 @@ class CompactGenerator(StoredModel):
     """
 
     kind = "compact-generator"
-    layout = Layout(max_pixels=1920 * 1200, tile=576, overlap=32, multiple=16, fill_holes=True)
+    layout = TileLayout(max_pixels=1920 * 1200, tile=576, overlap=32, multiple=16, fill_holes=True)
     words: Tensor
 
     def __init__(self, widths: Sequence[int] = (24, 48, 64, 96, 128), steps: int = 1) -> None:

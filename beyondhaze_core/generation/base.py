@@ -15,7 +15,7 @@ AttentionTap = Callable[[Tensor, Tensor, Size], None]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TileLayout:
     """How a generator wants a photo cut up. Lengths are in pixels at the working size."""
 
     max_pixels: int
@@ -63,7 +63,7 @@ class Tile:
 @runtime_checkable
 class Generator(Protocol):
     @property
-    def layout(self) -> Layout: ...
+    def layout(self) -> TileLayout: ...
 
     def generate(self, tile: Tile, level: float, progress: Progress, tap: AttentionTap | None = None) -> Tensor:
         """The picture at ``level``, shaped like ``tile.faithful``. Level 0 is the map's low branch.

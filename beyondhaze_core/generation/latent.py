@@ -9,7 +9,7 @@ from torch import Tensor
 from ..imaging.color import smoothstep
 from ..imaging.resample import blur, resize
 from ..imaging.tensors import size_of
-from .base import Layout
+from .base import TileLayout
 
 STEPS = 20
 VAE_STRIDE = 8
@@ -20,10 +20,10 @@ TAPPED_STEPS = 2
 _FADE_IN = (0.04, 0.2)
 
 
-def latent_layout(resolution: int) -> Layout:
+def latent_layout(resolution: int) -> TileLayout:
     """For a model that was trained on squares of ``resolution``: an ordinary photo is a single tile."""
     side = 64 * max(1, round(resolution / 64))
-    return Layout(max_pixels=side**2 * 3 // 2, tile=2 * side, overlap=side // 4, multiple=16, min_pixels=side**2)
+    return TileLayout(max_pixels=side**2 * 3 // 2, tile=2 * side, overlap=side // 4, multiple=16, min_pixels=side**2)
 
 
 def denoising_strength(level: float, lost: Tensor) -> Tensor:

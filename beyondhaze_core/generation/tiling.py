@@ -10,12 +10,12 @@ from torch import Tensor
 from ..imaging.resample import Size, fit_pixels, pad_to_multiple, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress, nth
-from .base import Layout, Tile
+from .base import Tile, TileLayout
 
 _SMALLEST_TILE = 128
 
 
-def working_size(size: Size, layout: Layout) -> Size:
+def working_size(size: Size, layout: TileLayout) -> Size:
     scale = math.sqrt(layout.min_pixels / (size[0] * size[1]))
     return (round(size[0] * scale), round(size[1] * scale)) if scale > 1 else fit_pixels(size, layout.max_pixels)
 
@@ -27,11 +27,11 @@ class Canvas:
     whole: Tile
     size: Size
     """Before padding."""
-    layout: Layout
+    layout: TileLayout
 
     @classmethod
     def of(
-        cls, hazy: Tensor, faithful: Tensor, lost: Tensor, layout: Layout, seed: int, drift: tuple[float, float]
+        cls, hazy: Tensor, faithful: Tensor, lost: Tensor, layout: TileLayout, seed: int, drift: tuple[float, float]
     ) -> "Canvas":
         """``drift`` is in shares of the height and width."""
         size = working_size(size_of(hazy), layout)

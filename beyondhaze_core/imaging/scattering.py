@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .color import smoothstep
-from .resample import Size, blur
+from .resample import Size, blur, dilate
 
 # Widths of the Gaussians whose sum stands for fog's long-tailed spread of light, as shares of the long side.
 _GLOW_WIDTHS = (0.008, 0.02, 0.05, 0.12, 0.3)
@@ -39,6 +39,11 @@ def glow(light: Tensor, reach: float | Tensor = 0.0) -> Tensor:
     weights = torch.stack([reach * index for index in range(len(_GLOW_WIDTHS))]).float().softmax(0)
     layers = [weights[index] * blur(light, width * max(light.shape[-2:])) for index, width in enumerate(_GLOW_WIDTHS)]
     return torch.stack(layers).sum(0)
+
+
+def dark_channel(image: Tensor) -> Tensor:
+    """The minimum over colours and 15x15 pixels, ``[B, 1, H, W]``."""
+    return -dilate(-image.amin(1, keepdim=True), 7)
 
 
 def smooth_noise(

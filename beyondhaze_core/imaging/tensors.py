@@ -90,7 +90,7 @@ def check_mask(mask: Tensor, name: str) -> Tensor:
     return mask.reshape(-1, 1, *mask.shape[-2:])
 
 
-def companion(batch: Tensor, index: int, size: tuple[int, int], device: torch.device) -> Tensor:
+def map_for_frame(batch: Tensor, index: int, size: tuple[int, int], device: torch.device) -> Tensor:
     """The mask or map that goes with image ``index``, resized to it. A shorter batch repeats, as in ComfyUI."""
     return resize(batch[index % len(batch)][None].to(device, torch.float32), size).clamp(0, 1)
 

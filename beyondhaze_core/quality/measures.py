@@ -10,11 +10,11 @@ from torch import Tensor
 
 from ..imaging.quantize import quantize
 from ..imaging.resample import Size, bands, fit_long_side
+from ..imaging.scattering import dark_channel
 from ..imaging.tensors import size_of
 
 MEASURING_SIDE = 512
 _SSIM_WINDOW, _SSIM_SIGMA, _SSIM_ROWS = 11, 1.5, 128
-_DARK_WINDOW = 15
 _LAMP_LEVEL, _LAMP_PIXELS = 0.94, 20
 
 
@@ -61,13 +61,6 @@ def _ssim_map(x: Tensor, y: Tensor) -> Tensor:
     mean_product, mean_squares = mean_x * mean_y, mean_x.square() + mean_y.square()
     brightness = (2 * mean_product + 0.01**2) / (mean_squares + 0.01**2)
     return brightness * (2 * (product - mean_product) + 0.03**2) / (squares - mean_squares + 0.03**2)
-
-
-def dark_channel(image: Tensor) -> Tensor:
-    """The minimum over colours and 15x15 pixels, ``[B, 1, H, W]``."""
-    reach = _DARK_WINDOW // 2
-    darkest = F.pad(image.amin(1, keepdim=True), (reach,) * 4, mode="replicate")
-    return darkest.unfold(2, _DARK_WINDOW, 1).amin(-1).unfold(3, _DARK_WINDOW, 1).amin(-1)
 
 
 def haze(image: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...beyondhaze_core.generation import latent as shared
-from ...beyondhaze_core.generation.base import AttentionTap, Layout, Tile
+from ...beyondhaze_core.generation.base import AttentionTap, Tile, TileLayout
 from ...beyondhaze_core.progress import Progress
 from .sampler import Conditioning, Sampler
 
@@ -20,7 +20,7 @@ class Refiner:
     """Starts from the faithful result, and denoises each pixel as far as the level and its lost signal allow."""
 
     sampler: Sampler
-    layout: Layout
+    layout: TileLayout
     positive: Conditioning
     inpainting: bool
 
@@ -59,7 +59,7 @@ class PaperInference:
     """Section 3.3: conditioned on the hazy photo, from the low prompt at level 0 to the high prompt at 1."""
 
     sampler: Sampler
-    layout: Layout
+    layout: TileLayout
     low: Conditioning
     high: Conditioning
 

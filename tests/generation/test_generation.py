@@ -11,7 +11,7 @@ from beyondhaze_core import dehaze, generative_map
 from beyondhaze_core.defaults import MAP_METHODS
 from beyondhaze_core.generation import branches
 from beyondhaze_core.generation.attention import generative_score
-from beyondhaze_core.generation.base import Layout
+from beyondhaze_core.generation.base import TileLayout
 from beyondhaze_core.generation.level_map import overlay
 from beyondhaze_core.generation.tiling import spans
 from scenes import hazy_night, noise
@@ -21,7 +21,7 @@ from scenes import hazy_night, noise
 class Sprinkler:
     """Adds the frame's noise, and logs its calls."""
 
-    layout: Layout
+    layout: TileLayout
     most_pixels: int = 10**9
     levels: list = field(default_factory=list)
 
@@ -39,7 +39,7 @@ class Sprinkler:
 
 
 def sprinkler(tile=512, **more):
-    return Sprinkler(Layout(max_pixels=10**6, tile=tile, overlap=16, multiple=8), **more)
+    return Sprinkler(TileLayout(max_pixels=10**6, tile=tile, overlap=16, multiple=8), **more)
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)

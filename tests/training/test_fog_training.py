@@ -13,7 +13,7 @@ from beyondhaze_core.files import write_rgb
 from beyondhaze_core.files.models import save_model
 from beyondhaze_core.fog.generator import FogGenerator
 from beyondhaze_core.fog.render import foggy
-from beyondhaze_core.fog.settings import Look
+from beyondhaze_core.fog.settings import FogSettings
 from beyondhaze_core.fog.view import View
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.networks.gridnet import GridNet
@@ -78,7 +78,7 @@ def test_the_generator_computes_equations_1_and_2():
     airlight = torch.tensor([0.8, 0.8, 0.9]).view(3, 1, 1)
     features = resize(generator.backbone(2 * resize(clear, (16, 16)) - 1), (64, 64))
     expected = clear * t + airlight * (1 - t) + 0.1 * features
-    assert torch.allclose(foggy(clear, View(clear, model.distance), Look("gridnet"), model), expected, atol=1e-5)
+    assert torch.allclose(foggy(clear, View(clear, model.distance), FogSettings("gridnet"), model), expected, atol=1e-5)
 
 
 def test_the_loss_is_equation_3():

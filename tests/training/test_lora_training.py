@@ -20,7 +20,7 @@ from build_pairs import build_pairs
 from data.pair_set import read_pair_set
 from engine.loop import Schedule
 from lora import stable_diffusion_base
-from lora.recipe import SETS, Base, Recipe, weighted_error
+from lora.recipe import SETS, Recipe, TunableModel, weighted_error
 from lora.stable_diffusion_base import StableDiffusionBase
 from random_diffusion import tiny
 from tiny_training import base_with_lora, diffusers_folder, photo_folders
@@ -51,7 +51,7 @@ def recipe_of(base, pairs, sets=SETS):
     return Recipe(base, read_pair_set(pairs, torch.device("cpu")), 2, sets)
 
 
-class Numbered(Base):
+class Numbered(TunableModel):
     """Gives each sample its own number as its loss."""
 
     default_crop = 32

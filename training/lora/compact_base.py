@@ -12,14 +12,14 @@ from beyondhaze_core.generation import prompts
 from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.imaging.tensors import size_of
 from engine.loop import Schedule
-from lora.recipe import Base, Batch, add_lora
+from lora.recipe import RecipeBatch, TunableModel, add_lora
 from losses.picture_loss import PictureLoss
 
 # Attention runs only at 1/16 size here, so the LoRA also takes the UNet's residual blocks.
 _TARGETS = r"unet\..*\.(to_q|to_k|to_v|to_out\.0|conv1|conv2|time_emb_proj)"
 
 
-class CompactBase(Base):
+class CompactBase(TunableModel):
     """Tuned in pixels with `PictureLoss`, and exported with the LoRA merged in."""
 
     schedule = Schedule(steps=400, lr=1e-4, save_every=200)
@@ -33,7 +33,7 @@ class CompactBase(Base):
         self.loss = PictureLoss(adversarial=0)
 
     @torch.no_grad()
-    def _restored(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _restored(self, batch: RecipeBatch) -> tuple[Tensor, Tensor]:
         restored = batch.restored
         if len(restored) < len(batch.hazy):
             with torch.autocast(restored.device.type, enabled=False):
@@ -41,7 +41,7 @@ class CompactBase(Base):
             restored = torch.cat([restored, torch.cat(synthetic, dim=1)])
         return restored[:, :3], restored[:, 3:]
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def losses(self, batch: RecipeBatch) -> dict[str, Tensor]:
         faithful, lost = self._restored(batch)
         # Broad tone is the prior's job. A generator this small that guesses at it paints blotches into skies.
         tone_error = resize(blur(resize(batch.target - faithful, (32, 32)), 2).float(), size_of(faithful))
@@ -50,7 +50,7 @@ class CompactBase(Base):
         terms = self.loss(picture, target, batch.confidence.square())
         return {"fit": terms["pixels"] + terms["features"]}
 
-    def render(self, batch: Batch) -> list[Tensor]:
+    def render(self, batch: RecipeBatch) -> list[Tensor]:
         faithful, lost = self._restored(batch)
         branches = ([text] * len(faithful) for text in (prompts.LOW, prompts.HIGH))
         return [faithful, *(self.generator.denoise(faithful, texts, batch.hazy, faithful, lost) for texts in branches)]

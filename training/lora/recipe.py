@@ -25,7 +25,7 @@ RANK = 8
 
 
 @dataclass(frozen=True)
-class Batch:
+class RecipeBatch:
     """Samples from each chosen set in turn, in the order of `SETS`. Pictures are float32 in 0..1."""
 
     hazy: Tensor
@@ -42,7 +42,7 @@ class Batch:
     target_keys: list[Hashable]
 
 
-class Base(nn.Module):
+class TunableModel(nn.Module):
     """A frozen model with a LoRA: all that the recipe leaves to the kind of model."""
 
     schedule: ClassVar[Schedule]
@@ -66,11 +66,11 @@ class Base(nn.Module):
         """Random crops ``[count, C, crop, crop]``, and for each a key if it can be drawn again, or None."""
         return photos.crops(count, self.crop), [None] * count
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def losses(self, batch: RecipeBatch) -> dict[str, Tensor]:
         """Named losses, each ``[B]``. ``fit`` is the paper's term, and is logged for each set on its own."""
         raise NotImplementedError
 
-    def render(self, batch: Batch) -> list[Tensor]:
+    def render(self, batch: RecipeBatch) -> list[Tensor]:
         """Columns ``[B, 3 or 1, S, S]`` of the preview sheet, shown between the hazy photo and the target."""
         raise NotImplementedError
 
@@ -98,12 +98,12 @@ def weighted_error(predicted: Tensor, wanted: Tensor, confidence: Tensor) -> Ten
 class Recipe(Task):
     """Tunes ``base`` on ``per_set`` samples a batch from each of ``sets``."""
 
-    def __init__(self, base: Base, pairs: PairSet, per_set: int, sets: Sequence[str] = SETS) -> None:
+    def __init__(self, base: TunableModel, pairs: PairSet, per_set: int, sets: Sequence[str] = SETS) -> None:
         super().__init__()
         self.base, self.pairs, self.per_set = base, pairs, per_set
         self.sets = [name for name in SETS if name in sets]
 
-    def batch(self, per_set: int) -> Batch:
+    def batch(self, per_set: int) -> RecipeBatch:
         """Equal shares of the sets. The first two show the same crops of the same hazy photos."""
         crops, places = self.base.draw(self.pairs.real, per_set)
         hazy, initial, detail, confidence, lost = crops.to(training_device()).split([3, 3, 3, 1, 1], dim=1)
@@ -119,7 +119,7 @@ class Recipe(Task):
             degraded = severely_degraded(clear)
             shares.append((degraded, clear, torch.ones_like(confidence), [None] * per_set, _keys("clear", places)))
         hazies, targets, confidences, hazy_keys, target_keys = zip(*shares, strict=True)
-        return Batch(
+        return RecipeBatch(
             hazy=torch.cat(hazies),
             target=torch.cat(targets),
             confidence=torch.cat(confidences),

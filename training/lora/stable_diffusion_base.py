@@ -19,7 +19,7 @@ from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.progress import silent
 from data.photos import Photos, training_device
 from engine.loop import Schedule
-from lora.recipe import PROMPTS, RANK, Base, Batch, add_lora, weighted_error
+from lora.recipe import PROMPTS, RANK, RecipeBatch, TunableModel, add_lora, weighted_error
 
 DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _PRECISION = next(name for name, dtype in DTYPES.items() if dtype == half_precision(training_device()))
@@ -29,7 +29,7 @@ _VIEWS = [(1.0, place, place) for place in (0, 0.5, 1)] + [(0.7, down, across) f
 _PREVIEW_STEPS = 10
 
 
-class StableDiffusionBase(Base):
+class StableDiffusionBase(TunableModel):
     schedule = Schedule(steps=10_000, lr=2e-4, accumulate=4, decay="constant", precision=_PRECISION, save_every=500)
     default_crop = 512
     default_batch = 12
@@ -90,7 +90,7 @@ class StableDiffusionBase(Base):
     def embed(self, texts: Sequence[str]) -> Tensor:
         return torch.stack([self.embeddings[text] for text in texts])
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def losses(self, batch: RecipeBatch) -> dict[str, Tensor]:
         hazy, target = self.encode(batch.hazy, batch.hazy_keys), self.encode(batch.target, batch.target_keys)
         noise = torch.randn_like(target)
         timesteps = torch.randint(len(self.noising), (len(target),), device=target.device)
@@ -99,7 +99,7 @@ class StableDiffusionBase(Base):
         )
         return {"fit": weighted_error(predicted, noise, F.avg_pool2d(batch.confidence, VAE_STRIDE))}
 
-    def render(self, batch: Batch) -> list[Tensor]:
+    def render(self, batch: RecipeBatch) -> list[Tensor]:
         """The low branch and the high one."""
         low, high = self.embed([prompts.LOW, prompts.HIGH])
         sampler = LoraGenerator(self.model, low, high, self.crop, _PREVIEW_STEPS)

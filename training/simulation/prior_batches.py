@@ -28,7 +28,7 @@ from simulation.synthetic_haze import (
 )
 
 
-class Batch(NamedTuple):
+class PriorBatch(NamedTuple):
     """Pictures with every label come first, then real pairs, then hazy photos with no target."""
 
     hazy: Tensor
@@ -48,7 +48,7 @@ class PriorBatches:
     pairs: Sequence[Photos]
     units: int
 
-    def draw(self) -> Batch:
+    def draw(self) -> PriorBatch:
         def views(photos: Photos, share: int, least: float = 0.5) -> Tensor:
             return photos.views(share * self.units, THUMBNAIL, least)
 
@@ -77,7 +77,7 @@ class PriorBatches:
         worn = hazy[spoiled]
         seen[spoiled] = jpeg(add_noise(soften(worn, uniform(worn, 0, 0.7), 2), 0.012), uniform(worn, 70, 100))
         clear = torch.cat([known.clear, real_clear])
-        return Batch(hazy, seen, clear, torch.cat(weights).to(hazy.device), known.glowing, known.lost)
+        return PriorBatch(hazy, seen, clear, torch.cat(weights).to(hazy.device), known.glowing, known.lost)
 
 
 def _severe(clear: Tensor) -> Pairs:

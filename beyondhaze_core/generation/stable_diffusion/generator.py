@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ...imaging.tensors import check_output, check_setting, size_of
 from ...progress import Progress
 from ..attention import tapping
-from ..base import AttentionTap, Layout, Tile
+from ..base import AttentionTap, Tile, TileLayout
 from ..latent import STEPS, TAPPED_STEPS, VAE_STRIDE, latent_layout, without_vae_error
 from ..lora_file import Lora, layer_name
 from .model import NOISE_SCHEDULE, StableDiffusion, half_precision
@@ -45,7 +45,7 @@ class LoraGenerator:
         return cls(model, low, high, file.info.resolution, steps)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> TileLayout:
         return latent_layout(self.resolution)
 
     def share(self, level: float, lost: Tensor) -> Tensor:
