@@ -1,6 +1,7 @@
-"""Train the compact prior on synthetic haze, severe degradation, real pairs, real hazy photos and clear photos."""
+"""Train the compact prior on simulated haze, real pairs, real hazy photos and clear photos."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,62 +12,97 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from beyondhaze_core.files.models import load_as, save_model
-from beyondhaze_core.format1.curve import apply_curve, coefficients
-from beyondhaze_core.format1.prior import CompactPrior, round_off
+from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.prior.compact import CompactPrior
+from beyondhaze_core.prior.curves import dim_glow, stretch, stretch_terms
 from data.paired_folders import read_pairs
 from data.photos import Photos
+from data.scenes import read_scenes
 from engine.loop import Schedule, Task, run_script, train
 from engine.optimizer import muon_groups
-from losses.prior_losses import halos, paired_loss, rings, roughness, unpaired_losses
-from simulation.prior_batches import PriorBatches
+from losses.prior_losses import blotches, color_error, halos, paired_loss, rings
+from simulation.prior_batches import PriorBatch, Sources, draw_batch
 
-SCHEDULE = Schedule(steps=6000, lr=1.5e-3, average=0.995, save_every=1000)
+SCHEDULE = Schedule(steps=6000, lr=2e-3, average=0.99, save_every=250)
 # A thumbnail hides the noise that a steep curve brings out at full size. This much of it keeps the slope low in skies.
-_GRAIN = 0.018
+_GRAIN = 0.008
+
+
+def _halved(picture: Tensor) -> Tensor:
+    """A picture at the size of the curves. Pooling alone would make it softer than a photo at full size is."""
+    return torch.lerp(F.avg_pool2d(picture, 2), picture[..., ::2, ::2], 0.5)
 
 
 class PriorTask(Task):
-    def __init__(self, prior: CompactPrior, batches: PriorBatches, unpaired_weight: float) -> None:
+    def __init__(self, prior: CompactPrior, sources: Sources, pairs: Sequence[Photos], units: int, real: float) -> None:
         super().__init__()
-        self.prior, self.batches, self.unpaired_weight = prior.requires_grad_(), batches, unpaired_weight
+        self.prior, self.sources, self.pairs, self.units, self.real = (
+            prior.requires_grad_(),
+            sources,
+            pairs,
+            units,
+            real,
+        )
         for early in (prior.net.stem, prior.net.encoder[0]):
             early.requires_grad_(False)
 
+    @torch.no_grad()
+    def draw(self) -> PriorBatch:
+        with torch.autocast(self.prior.weights_device.type, enabled=False):
+            return draw_batch(self.sources, self.pairs, self.units)
+
+    def unveiled(self, picture: Tensor, veil: Tensor) -> Tensor:
+        terms = stretch_terms(*self.prior.veil_curve(picture, veil).chunk(3, dim=1))
+        return stretch(picture + _GRAIN * torch.randn_like(picture[:, :1]) * picture * (1 - picture), terms)
+
     def forward(self) -> dict[str, Tensor]:
-        device = self.prior.weights_device.type
-        with torch.no_grad(), torch.autocast(device, enabled=False):
-            batch = self.batches.draw()
-        keeping, removing, lost = self.prior.curves(batch.seen)
-        with torch.autocast(device, enabled=False):
-            # The curves are smooth, so every second pixel is enough to judge them.
-            hazy, clear = batch.hazy[..., ::2, ::2].contiguous(), batch.clear[..., ::2, ::2].contiguous()
-            curve = coefficients(round_off(removing, 2))
-            result = apply_curve(hazy + _GRAIN * torch.randn_like(hazy[:, :1]) * hazy * (1 - hazy), curve)
-            known, paired = len(batch.lost), len(batch.clear)
-            glowing = apply_curve(hazy[:known], coefficients(round_off(keeping[:known], 2)))
-            glow_error = (glowing - batch.glowing[..., ::2, ::2]).abs().mean((1, 2, 3))
-            unpaired = unpaired_losses(hazy[paired:], curve[paired:])
+        batch = self.draw()
+        nights, labelled, paired, count = map(len, (batch.without_veil, batch.lost, batch.clear, batch.hazy))
+        # Each real photo comes twice, whole and cropped, and should get the same look in both.
+        top, left = torch.randint(0, 20, (2,)).tolist()
+
+        def cropped(picture: Tensor) -> Tensor:
+            unit = picture.shape[2] // 48
+            window = picture[..., unit * top : unit * (top + 29), unit * left : unit * (left + 29)]
+            return resize(window, (48 * unit, 48 * unit))
+
+        photos = torch.cat([batch.hazy, cropped(batch.hazy[paired:])])
+        decided = self.prior.decide(photos)
+        with torch.autocast(photos.device.type, enabled=False):
+            hazy, clear = _halved(photos), _halved(batch.clear)
+            dimmed = dim_glow(hazy, *decided.glow.exp().chunk(2, dim=1))
+            result = self.unveiled(dimmed, decided.veil)
+            glowing = self.unveiled(hazy[:nights], decided.veil_under_glow[:nights])
+            real, real_result = hazy[paired:], result[paired:]
+            made = hazy[:paired], result[:paired], clear
+            # By day there is no glow, so `glow` must change nothing.
+            gap = (decided.veil_under_glow - decided.veil.detach())[nights:paired]
+            maps = (decided.transmission, batch.transmission), (decided.lost, batch.lost)
             return {
-                "paired": (batch.weight * paired_loss(result[:paired], clear)).mean(),
-                "paired rings": 5 * (batch.weight * rings(hazy[:paired], result[:paired], clear)).mean(),
-                "paired halos": 4 * halos(hazy[:known], result[:known], clear[:known]),
-                "glow": 0.3 * (batch.weight[:known] * glow_error).mean(),
-                "lost": 0.05 * F.binary_cross_entropy_with_logits(lost[:known], batch.lost),
-                "roughness": roughness(hazy, result, removing),
-                **{name: self.unpaired_weight * loss for name, loss in unpaired.items()},
+                "paired": paired_loss(result[:paired], clear).mean(),
+                "color": 0.25 * color_error(result[:paired], clear).mean(),
+                "smooth": (5 * rings(*made) + 2 * halos(*made) + 2 * blotches(*made[1:])).mean(),
+                "glow kept": 0.1 * paired_loss(glowing, _halved(batch.without_veil)).mean() + 0.03 * gap.abs().mean(),
+                "glow alone": 0.4 * F.l1_loss(dimmed[:nights], _halved(batch.without_glow))
+                + 0.1 * F.l1_loss(dimmed[nights:paired], hazy[nights:paired]),
+                "maps": 0.025 * sum(F.binary_cross_entropy_with_logits(x[:labelled], _halved(y)) for x, y in maps),
+                "real smooth": self.real
+                * (1.0 * rings(real, real_result, real) + 0.2 * halos(real, real_result, real)).mean(),
+                "real crop": self.real
+                * 0.1
+                * F.l1_loss(*(F.avg_pool2d(x, 4) for x in (result[count:], cropped(result[paired:count])))),
             }
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
-        net = self.prior.net
-        pretrained = [p for p in net.encoder.parameters() if p.requires_grad]
-        fresh = (p for part in (net.coarse, net.context, net.decoder, net.head) for p in part.parameters())
+        trained = {name: p for name, p in self.prior.net.named_parameters() if p.requires_grad}
+        pretrained = [p for name, p in trained.items() if name.startswith("encoder")]
+        fresh = (p for name, p in trained.items() if not name.startswith("encoder"))
         return [{"params": pretrained, "lr": lr / 8}, *muon_groups(fresh, lr)]
 
     def preview(self) -> list[list[Tensor]]:
-        batch = self.batches.draw()
-        every = max(1, len(batch.hazy) // 16)
-        hazy = batch.hazy[::every]
-        return [list(pictures) for pictures in (hazy, *self.prior(hazy), batch.clear[::every])]
+        batch = self.draw()
+        hazy = batch.hazy[:: self.units]
+        return [list(pictures) for pictures in (hazy, *self.prior.whole(hazy), batch.clear[:: self.units])]
 
     def export(self, path: Path) -> None:
         save_model(self.prior, path)
@@ -88,25 +124,38 @@ def imagenet_start() -> CompactPrior:
     return prior
 
 
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    for flag, required, description in (
+        ("--night", True, "clear night photos"),
+        ("--day", True, "clear day photos"),
+        ("--others", False, "clear photos of rooms, people and the like (those of --day)"),
+        ("--hazy", True, "real hazy night photos, with no ground truth"),
+        ("--foggy", False, "real foggy day photos, with no ground truth (those of --hazy)"),
+    ):
+        parser.add_argument(flag, type=Path, nargs="+", required=required, metavar="FOLDER", help=description)
+    parser.add_argument("--depth", type=Path, help="label_depth.py's labels for --night and --day (Fog's estimate)")
+
+
+def read_sources(options: argparse.Namespace, side: int) -> Sources:
+    scenes = (read_scenes(folders, options.depth) for folders in (options.night, options.day))
+    plain = options.others or options.day, options.hazy, options.foggy or options.hazy
+    return Sources(*scenes, *(Photos.from_folders(folders, 400) for folders in plain), side)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, description in (
-        ("--night", "clear night photos"),
-        ("--day", "clear day photos"),
-        ("--hazy", "real hazy night photos, with no ground truth"),
-        ("--pairs", "real hazy and clear pairs; each folder gets an equal share, so repeat one to weigh it more"),
-    ):
-        parser.add_argument(flag, type=Path, nargs="+", required=True, metavar="FOLDER", help=description)
+    add_source_options(parser)
+    pairs_help = "real hazy and clear pairs; each folder gets an equal share, so repeat one to weigh it more"
+    parser.add_argument("--pairs", type=Path, nargs="+", required=True, metavar="FOLDER", help=pairs_help)
     parser.add_argument("--init", type=Path, help="a compact prior to continue from")
     parser.add_argument("--batch-units", type=int, default=1, help="batch size, in units of 23 pictures (1)")
-    parser.add_argument("--unpaired-weight", type=float, default=1.0, help="of the losses on --hazy photos (1)")
+    parser.add_argument("--unpaired-weight", type=float, default=1.0, help="of the losses on real hazy photos (1)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)
-    night, day, hazy = (Photos.from_folders(folders, 640) for folders in (options.night, options.day, options.hazy))
-    batches = PriorBatches(night, day, hazy, [read_pairs([folder]) for folder in options.pairs], options.batch_units)
     prior = load_as(CompactPrior, options.init) if options.init else imagenet_start()
-    train(PriorTask(prior, batches, options.unpaired_weight), schedule, options.out)
+    sources, pairs = read_sources(options, prior.side), [read_pairs([folder], 400) for folder in options.pairs]
+    train(PriorTask(prior, sources, pairs, options.batch_units, options.unpaired_weight), schedule, options.out)
 
 
 if __name__ == "__main__":

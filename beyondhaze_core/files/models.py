@@ -13,15 +13,21 @@ from torch import nn
 
 from .atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that this release reads. A file is stamped with the oldest format that can hold it."""
 BUNDLED = Path(__file__).parent.parent / "weights"
 _HEADER_KEY = "beyondhaze"
 _CLASSES = {
-    "compact-prior": ("..format1.prior", "CompactPrior"),
+    "compact-prior": ("..prior.compact", "CompactPrior"),
+    "denoiser": ("..prior.denoiser", "Denoiser"),
     "vit-prior": ("..prior.vit", "VitPrior"),
     "gridnet-prior": ("..prior.gridnet", "GridNetPrior"),
-    "compact-generator": ("..format1.generator", "CompactGenerator"),
+    "compact-generator": ("..generation.compact", "CompactGenerator"),
     "fog-generator": ("..fog.generator", "FogGenerator"),
+}
+_FORMAT_1_CLASSES = _CLASSES | {
+    "compact-prior": ("..format1.prior", "Format1Prior"),
+    "compact-generator": ("..format1.generator", "Format1Generator"),
 }
 
 
@@ -29,6 +35,7 @@ class StoredModel(nn.Module):
     """A network that `save_model` and `load_model` can round-trip: ``type(model)(**model.settings)`` rebuilds it."""
 
     kind: ClassVar[str]
+    format_version: ClassVar[int] = 1
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -43,9 +50,9 @@ class StoredModel(nn.Module):
 Model = TypeVar("Model", bound=StoredModel)
 
 
-def stamp(kind: str, settings: dict[str, Any]) -> dict[str, str]:
+def stamp(kind: str, settings: dict[str, Any], version: int = 1) -> dict[str, str]:
     """The safetensors metadata that marks a file as ours."""
-    return {_HEADER_KEY: json.dumps({"format": FORMAT_VERSION, "kind": kind, "settings": settings})}
+    return {_HEADER_KEY: json.dumps({"format": version, "kind": kind, "settings": settings})}
 
 
 def read_stamp(path: Path) -> tuple[str, dict[str, Any]]:
@@ -72,7 +79,7 @@ def save_model(model: StoredModel, path: Path, dtype: torch.dtype = torch.float1
         for name, tensor in model.state_dict().items()
     }
     with replacing(path) as draft:
-        save_file(tensors, draft, stamp(model.kind, model.settings))
+        save_file(tensors, draft, stamp(model.kind, model.settings, model.format_version))
 
 
 def load_model(path: str | Path, device: torch.device | str = "cpu") -> StoredModel:
@@ -81,7 +88,9 @@ def load_model(path: str | Path, device: torch.device | str = "cpu") -> StoredMo
     kind, settings = read_stamp(path)
     if kind not in _CLASSES:
         raise ValueError(f"{path} holds a {kind}, which does not load on its own")
-    module, name = _CLASSES[kind]
+    module, name = (
+        _FORMAT_1_CLASSES if json.loads(safe_open(path, "pt").metadata()[_HEADER_KEY])["format"] == 1 else _CLASSES
+    )[kind]
     model_class = getattr(import_module(module, __package__), name)
     # Building a network draws its initial weights, which must not disturb the caller's random state.
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False):

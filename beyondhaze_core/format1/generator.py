@@ -51,7 +51,7 @@ class _Residual(nn.Module):
         return self.conv2(F.silu(self.conv1(x), inplace=True)).add_(x)
 
 
-class CompactGenerator(StoredModel):
+class Format1Generator(StoredModel):
     """A diffusers UNet at 1/4 size between plain convolutions at 1/2 and full size.
 
     The outer layers keep a 4-pixel grid out of skies, and have no normalisation, so that tiles agree.

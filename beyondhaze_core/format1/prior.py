@@ -23,7 +23,7 @@ _MARGIN = 0.015
 _BROAD = 1.5
 
 
-class CompactPrior(Prior):
+class Format1Prior(Prior):
     """Sees every photo at the same small size, so that a preview and its original get the same look."""
 
     kind = "compact-prior"

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor
 
 from ..files.models import StoredModel
-from ..progress import Progress
+from ..progress import Progress, silent
 
 
 class Prior(StoredModel):
@@ -18,3 +19,16 @@ class Prior(StoredModel):
     def restore(self, image: Tensor, maps: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Yield ``(rows, faithful result, lost signal)`` for each band of ``image``."""
         raise NotImplementedError
+
+    def with_veil(self, maps: Tensor, veil: float) -> Tensor:
+        """``maps`` that take away ``veil`` times as much veil, and the same glow."""
+        raise ValueError("This prior cannot tell the veil from the glow: leave veil at 1, and use strength")
+
+    def transmission(self, maps: Tensor) -> Tensor:
+        """A small map ``[B, 1, h, w]`` of how much of the scene came through."""
+        return 1 - maps[:, -1:]
+
+    def whole(self, image: Tensor, glow: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The faithful result ``[B, 3, H, W]`` and the lost signal ``[B, 1, H, W]``, for a small batch at once."""
+        _, faithful, lost = zip(*self.restore(image, self.estimate(image, glow, silent)), strict=True)
+        return torch.cat(faithful, dim=2), torch.cat(lost, dim=2)

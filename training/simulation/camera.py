@@ -1,55 +1,65 @@
-"""What a camera and a file do to a picture: softness, noise and JPEG. Batched, with random settings per image."""
+"""What a camera and a file do to light: its curve, softness, noise, sharpening and JPEG."""
 
-import math
+import io
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from einops import rearrange
+from PIL import Image
 from torch import Tensor
 
+from beyondhaze_core.imaging.color import luminance, to_srgb
+from beyondhaze_core.imaging.quantize import quantize
 from simulation.draws import chance, log_uniform, uniform
 
-_YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
-_FREQUENCY = torch.arange(8.0)
-_DCT = torch.cos((2 * _FREQUENCY + 1) * _FREQUENCY[:, None] * math.pi / 16) / 2
-_DCT[0] /= math.sqrt(2)
-# Smooth stand-ins for the standard's quantisation tables, which encoders vary anyway.
-_DIAGONAL = _FREQUENCY[:, None] + _FREQUENCY
-_LUMA_STEPS = (12 + 1.3 * _DIAGONAL**2).clamp_max(110)
-_CHROMA_STEPS = (17 + 3.2 * _DIAGONAL**2).clamp_max(99)
+
+@dataclass(frozen=True)
+class Response:
+    """A camera's curve from linear light to stored values, with one set of settings for each image."""
+
+    knee: Tensor
+    """Light above this is compressed towards white."""
+    crosstalk: Tensor
+    """The share of a very bright colour that spills into the other channels, which turns a red lamp's core white."""
+    contrast: Tensor
+    saturation: Tensor
+
+    @classmethod
+    def draw(cls, like: Tensor, knees: tuple[float, float] = (0.35, 0.9)) -> "Response":
+        saturation = uniform(like, 0.75, 1.25) * chance(like, 0.96)
+        return cls(uniform(like, *knees), log_uniform(like, 0.02, 0.2), uniform(like, -0.15, 0.45), saturation)
+
+    def __call__(self, light: Tensor) -> Tensor:
+        light = torch.addcmul(light, self.crosstalk, (light.amax(1, keepdim=True) - 0.7).relu())
+        excess = (light - self.knee).relu()
+        stored = to_srgb(light - excess * excess / (excess + 1.06 * (1 - self.knee)))
+        stored = torch.lerp(stored, stored * stored * (3 - 2 * stored), self.contrast)
+        return torch.lerp(luminance(stored), stored, self.saturation).clamp(0, 1)
 
 
 def soften(image: Tensor, sigma: Tensor, radius: int = 6) -> Tensor:
     """Gaussian blur with one ``sigma`` ``[B, 1, 1, 1]`` per image."""
     count, channels = image.shape[:2]
     offsets = torch.arange(-radius, radius + 1, device=image.device)
-    kernel = (-0.5 * (offsets / sigma.clamp_min(0.05)) ** 2).softmax(3).repeat_interleave(channels, 0)
+    kernel = (-0.5 * (offsets / sigma.clamp_min(0.05)) ** 2).clamp_min(-30).softmax(3).repeat_interleave(channels, 0)
     planes = F.pad(image, (radius,) * 4, mode="replicate").flatten(0, 1)[None]
+    planes = planes.contiguous(memory_format=torch.channels_last)
     planes = F.conv2d(F.conv2d(planes, kernel, groups=count * channels), kernel.mT, groups=count * channels)
-    return planes.view_as(image)
-
-
-def add_noise(image: Tensor, most: float) -> Tensor:
-    """Noise of up to ``most`` standard deviation: partly coloured, and clumped as after in-camera processing."""
-    noise = torch.randn_like(image)
-    noise = torch.lerp(noise[:, :1], noise, uniform(image, 0, 0.8))
-    noise = soften(noise, uniform(image, 0.2, 1.0), radius=3)
-    noise = noise / noise.std((1, 2, 3), keepdim=True)
-    return (image + noise * log_uniform(image, most / 15, most) * chance(image, 0.75)).clamp(0, 1)
+    return planes.contiguous().view_as(image)
 
 
 def jpeg(image: Tensor, quality: Tensor) -> Tensor:
-    """A JPEG round trip with 4:2:0 chroma at ``quality`` ``[B, 1, 1, 1]``. Sides must divide by 16."""
-    ycbcr, dct = _YCBCR.to(image), _DCT.to(image)
-    scale = torch.where(quality < 50, 50 / quality, 2 - quality / 50)[..., None, None]
+    """A round trip through a real JPEG encoder, at one ``quality`` for each image."""
+    pictures = []
+    for picture, setting in zip(image.split(1), quality.flatten().tolist(), strict=True):
+        Image.fromarray(quantize(picture)).save(file := io.BytesIO(), "JPEG", quality=round(setting))
+        pictures.append(torch.from_numpy(np.array(Image.open(file))).movedim(-1, 0))
+    return torch.stack(pictures).to(image) / 255
 
-    def quantise(planes: Tensor, table: Tensor) -> Tensor:
-        blocks = rearrange(planes, "b c (y i) (x j) -> b c y x i j", i=8, j=8)
-        steps = (table.to(image) * scale).round().clamp_min(1) / 255
-        blocks = dct.T @ ((dct @ blocks @ dct.T / steps).round() * steps) @ dct
-        return rearrange(blocks, "b c y x i j -> b c (y i) (x j)")
 
-    luma, chroma = torch.einsum("oc,bchw->bohw", ycbcr, image).split([1, 2], dim=1)
-    chroma = F.interpolate(quantise(F.avg_pool2d(chroma, 2), _CHROMA_STEPS), scale_factor=2, mode="bilinear")
-    planes = torch.cat([quantise(luma, _LUMA_STEPS), chroma], dim=1)
-    return (torch.einsum("oc,bchw->bohw", _YCBCR.inverse().to(image), planes).clamp(0, 1) * 255).round() / 255
+def edited(hazy: Tensor, share: float) -> Tensor:
+    """``share`` of the pictures with their blacks pulled down, as cameras and editors do to a flat picture."""
+    darkest = F.avg_pool2d(hazy, 4).amin((1, 2, 3), keepdim=True)
+    black = (darkest * uniform(hazy, 0.2, 1.0) * chance(hazy, share)).clamp_max(0.3)
+    return ((hazy - black) / (1 - black)).clamp(0, 1)

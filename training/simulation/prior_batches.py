@@ -7,103 +7,86 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from beyondhaze_core.degradation import degrade
-from beyondhaze_core.format1.prior import THUMBNAIL
-from beyondhaze_core.format1.prior_network import STRIDE
 from beyondhaze_core.imaging.color import luminance, to_linear, to_srgb
-from beyondhaze_core.imaging.resample import blur
 from data.photos import Photos
-from simulation.camera import add_noise, jpeg, soften
+from data.scenes import Scenes
+from simulation.camera import edited, jpeg
 from simulation.draws import chance, field, log_uniform, uniform
-from simulation.synthetic_haze import (
-    Pairs,
-    day_for_night,
-    day_haze,
-    lamp_color,
-    lost_signal,
-    night_haze,
-    posts,
-    relight,
-    room_haze,
-)
+from simulation.shot import Shot
+from simulation.weather import day_fog, distance_haze, night_fog, smoke
 
 
 class PriorBatch(NamedTuple):
-    """Pictures with every label come first, then real pairs, then hazy photos with no target."""
+    """Each tensor labels as many of the first pictures as it holds: nights, other simulated haze and clear photos,
+    real pairs, and last the real hazy photos, which have no target."""
 
     hazy: Tensor
-    seen: Tensor
-    """``hazy`` with noise and JPEG, for the network. The loss uses ``hazy``, lest noise teach it to hold back."""
-    clear: Tensor
-    weight: Tensor
-    glowing: Tensor
+    without_veil: Tensor
+    without_glow: Tensor
+    transmission: Tensor
     lost: Tensor
+    clear: Tensor
 
 
 @dataclass(frozen=True)
-class PriorBatches:
+class Sources:
     night: Photos
+    """With the channels of `Scenes`, as ``day`` has."""
     day: Photos
-    hazy: Photos
-    pairs: Sequence[Photos]
-    units: int
+    others: Photos
+    """Clear photos that need no depth, such as rooms and portraits."""
+    hazy_night: Photos
+    hazy_day: Photos
+    side: int
 
-    def draw(self) -> PriorBatch:
-        def views(photos: Photos, share: int, least: float = 0.5) -> Tensor:
-            return photos.views(share * self.units, THUMBNAIL, least)
+    def night_fog(self, nights: int, days: int) -> Shot:
+        drawn = Scenes.draw(self.night, nights, self.side), Scenes.draw(self.day, days, self.side)
+        scenes = Scenes(*map(torch.cat, zip(*drawn, strict=True)))
+        by_day = (torch.arange(nights + days) >= nights).to(scenes.clear).view(-1, 1, 1, 1)
+        return night_fog(scenes, by_day, self.hazy_night.views(nights + days, self.side // 2))
 
-        def real_pairs(share: int) -> tuple[Tensor, Tensor]:
-            chosen = torch.randint(len(self.pairs), (share * self.units,)).tolist()
-            return _vary_pairs(torch.cat([self.pairs[i].views(1, THUMBNAIL, 0.6) for i in chosen]))
-
-        nights = torch.cat([views(self.night, 5), day_for_night(views(self.day, 1))])
-        lenders = self.hazy.views(self.units, THUMBNAIL).repeat(6, 1, 1, 1)
-        days, rooms = views(self.day, 2), real_pairs(2)[1]
-        # Rooms also come with no haze, or the network would take every room for a smoky one.
-        others = torch.lerp(days[: self.units], rooms[: self.units], chance(days[: self.units], 0.4))
-        parts = [
-            (night_haze(nights, views(self.day, 1).repeat(6, 1, 1, 1).flip(0), lenders), 1.0),
-            (day_haze(views(self.day, 2)), 1.0),
-            (room_haze(torch.cat([_vary_colors(days[self.units :]), rooms])), 1.0),
-            (_severe(self.night.views(max(1, self.units // 2), THUMBNAIL)), 0.2),
-            (_untouched(torch.cat([views(self.night, 2, 0.6), others])), 0.7),
-            (_bare_fog(views(self.hazy, 1)), 0.1),
-        ]
-        known = Pairs(*(torch.cat(tensors) for tensors in zip(*(pairs for pairs, _ in parts), strict=True)))
-        real_hazy, real_clear = real_pairs(5)
-        weights = [torch.full((len(pairs.hazy),), weight) for pairs, weight in parts] + [torch.ones(len(real_hazy))]
-        hazy = torch.cat([known.hazy, real_hazy, _vary_colors(views(self.hazy, 2, 0.6))])
-        seen, spoiled = hazy.clone(), torch.randperm(len(hazy))[: len(hazy) // 3]
-        worn = hazy[spoiled]
-        seen[spoiled] = jpeg(add_noise(soften(worn, uniform(worn, 0, 0.7), 2), 0.012), uniform(worn, 70, 100))
-        clear = torch.cat([known.clear, real_clear])
-        return PriorBatch(hazy, seen, clear, torch.cat(weights).to(hazy.device), known.glowing, known.lost)
+    def day_fog(self, count: int) -> Shot:
+        return day_fog(Scenes.draw(self.day, count, self.side, 0.45), self.hazy_day.views(count, self.side // 2))
 
 
-def _severe(clear: Tensor) -> Pairs:
-    pair = degrade(clear, seed=int(torch.randint(2**31, ())))
-    return Pairs(pair.image, clear, clear, lost_signal(pair.image, clear, pair.weight))
-
-
-def _untouched(clear: Tensor) -> Pairs:
-    clear = relight(clear, lamp_color(clear), uniform(clear, 0.3, 1) * chance(clear, 0.15))
-    return Pairs(clear, clear, clear, torch.zeros_like(clear[:, :1, ::STRIDE, ::STRIDE]))
-
-
-def _bare_fog(hazy: Tensor) -> Pairs:
-    """Dark posts in featureless fog, where any halo shows. There is nothing behind them to restore."""
-    fog = blur(hazy, 25)
-    fog = torch.lerp(fog, luminance(fog), uniform(fog, 0, 1))
-    fog = torch.lerp(fog, uniform(fog, 0.2, 0.85) * log_uniform(fog, 0.88, 1.12, 3), uniform(fog, 0, 1.3).clamp_max(1))
-    near = posts(fog)
-    picture = fog * (1 - near * uniform(fog, 0.3, 0.9))
-    return Pairs(picture, picture, picture, 1 - near[..., ::STRIDE, ::STRIDE])
+def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBatch:
+    """24 pictures for each of ``units``."""
+    side = sources.side
+    chosen = torch.randint(len(pairs), (5 * units,)).tolist()
+    real_hazy, real_clear = _vary_pairs(torch.cat([pairs[index].views(1, side, 0.6) for index in chosen]))
+    days, others = Scenes.draw(sources.day, 2 * units, side), sources.others.views(2 * units, side)
+    night = sources.night_fog(3 * units, 3 * units)
+    shots = [
+        night,
+        sources.day_fog(4 * units),
+        distance_haze(Scenes.draw(sources.day, units, side)),
+        smoke(days.clear[:units], patchy=True),
+        smoke(torch.cat([others[:units], real_clear[:units]]), patchy=False),
+    ]
+    simulated = edited(torch.cat([shot.hazy for shot in shots]), 0.3)
+    # Clear nights stay as they are. So do clear days, but for the haze in their own distances.
+    nights = Scenes.draw(sources.night, 2 * units, side).photo
+    by_day = chance(others[units:], 0.55)
+    still_hazy, still_clear = (torch.lerp(others[units:], x[units:], by_day) for x in (days.photo, days.clear))
+    real = (sources.hazy_night if torch.rand(()) < 0.55 else sources.hazy_day).views(units, side, 0.75)
+    hazy = torch.cat([simulated, nights, still_hazy, real_hazy[units:], _vary_colors(real)])
+    spoiled = torch.randperm(len(hazy))[: len(hazy) // 6]
+    hazy[spoiled] = jpeg(hazy[spoiled], uniform(hazy[spoiled], 85, 100))
+    ones = torch.ones(3 * units, 1, side, side, device=hazy.device)
+    return PriorBatch(
+        hazy,
+        night.without_veil(),
+        hazy[: len(night.hazy)] * (night.without_glow() + 1e-3) / (night.hazy + 1e-3),
+        torch.cat([*(shot.transmission() for shot in shots), ones]),
+        torch.cat([*(shot.lost() for shot in shots), 1 - ones]),
+        torch.cat([*(shot.clear() for shot in shots), nights, still_clear, real_clear[units:]]),
+    )
 
 
 def _vary_colors(image: Tensor) -> Tensor:
     """The same change of hue, saturation, exposure and tone for each photo of ``image`` ``[B, 3 n, H, W]``."""
-    swap, saturation = chance(image, 0.2), uniform(image, 0.6, 1.25) * chance(image, 0.96)
-    gain, gamma = log_uniform(image, 0.75, 1.25) * log_uniform(image, 0.88, 1.13, 3), log_uniform(image, 0.88, 1.13)
+    swap, saturation = chance(image, 0.15), uniform(image, 0.6, 1.25) * chance(image, 0.97)
+    gain, gamma = log_uniform(image, 0.75, 1.25) * log_uniform(image, 0.9, 1.11, 3), log_uniform(image, 0.88, 1.13)
     varied = []
     for photo in image.split(3, dim=1):
         linear = to_linear(torch.lerp(photo, photo.flip(1), swap)) ** gamma
