@@ -70,5 +70,5 @@ class Denoiser(StoredModel):
             x = stage(x).add_(skips.pop())
         correction, share = self.leave(x.relu_()).float().split([12, 4], dim=1)
         # In empty air all detail is noise. A share of it is far easier to learn than an exact copy.
-        noise = (detail.unflatten(1, (3, 4)) * share.add(0.5).clamp(0, 1)[:, None]).flatten(1, 2)
+        noise = detail * torch.cat([(3 * share).sigmoid()] * 3, dim=1)
         return F.pixel_shuffle(noise.add_(correction, alpha=1 / self.scale), 2)[..., :height, :width]

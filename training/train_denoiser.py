@@ -1,0 +1,72 @@
+"""Train the denoiser on sharp photos seen through haze, with real and made-up camera noise."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from beyondhaze_core.files.models import load_as, save_model
+from beyondhaze_core.prior.denoiser import Denoiser
+from data.photos import Photos
+from engine.loop import Schedule, Task, run_script, train
+from engine.optimizer import muon_groups
+from simulation.grain import NoisyCrops, noisy_crops, real_noise
+
+SCHEDULE = Schedule(steps=8000, lr=3e-3, average=0.995, save_every=1000)
+_CROP = 96
+
+
+class DenoiserTask(Task):
+    def __init__(self, denoiser: Denoiser, sharp: Photos, noise: Photos, batch: int) -> None:
+        super().__init__()
+        self.denoiser, self.sharp, self.noise, self.batch = denoiser.requires_grad_(), sharp, noise, batch
+
+    @torch.no_grad()
+    def draw(self, count: int, size: int) -> NoisyCrops:
+        with torch.autocast(self.denoiser.weights_device.type, enabled=False):
+            return noisy_crops(self.sharp, self.noise, count, size)
+
+    def forward(self) -> dict[str, Tensor]:
+        noisy, clean = self.draw(self.batch, _CROP)
+        noise = noisy - clean
+        # In units of each crop's own noise, since dehazing can make the faintest of it plain.
+        error = (self.denoiser(noisy) - noise) / (noise.std((1, 2, 3), keepdim=True) + 0.002)
+        return {
+            "pixels": error.abs().mean() + 0.5 * error.square().mean(),
+            "clumps": F.avg_pool2d(error, 4).abs().mean(),
+        }
+
+    def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
+        return muon_groups(self.denoiser.parameters(), lr)
+
+    def preview(self) -> list[list[Tensor]]:
+        noisy, clean = self.draw(8, 128)
+        mean = clean.mean((2, 3), keepdim=True)
+        return [list(0.5 + 5 * (x - mean)) for x in (noisy, noisy - self.denoiser(noisy), clean)]
+
+    def export(self, path: Path) -> None:
+        save_model(self.denoiser, path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "sharp", type=Path, nargs="+", help="folders of sharp photos with no noise, such as shrunk ones"
+    )
+    originals = "folders of photos as they left the camera, with some empty sky or fog"
+    parser.add_argument("--originals", type=Path, nargs="+", required=True, help=originals)
+    parser.add_argument("--init", type=Path, help="a denoiser to continue from")
+    parser.add_argument("--batch", type=int, default=12)
+    SCHEDULE.add_options(parser)
+    options = parser.parse_args()
+    schedule = Schedule.from_options(options)
+    denoiser = load_as(Denoiser, options.init) if options.init else Denoiser()
+    task = DenoiserTask(denoiser, Photos.from_folders(options.sharp), real_noise(options.originals), options.batch)
+    train(task, schedule, options.out)
+
+
+if __name__ == "__main__":
+    run_script(main)
