@@ -9,7 +9,17 @@ from torch import Tensor
 from .defaults import MAX_SEVERITY
 from .imaging.resample import Size, enlarged_bands, fit_long_side
 from .imaging.scattering import smooth_noise
-from .imaging.tensors import check_image, check_setting, colors, map_for_frame, result_like, size_of, store_colors
+from .imaging.tensors import (
+    check_image,
+    check_seed,
+    check_setting,
+    colors,
+    map_for_frame,
+    result_like,
+    size_of,
+    store_colors,
+    without_autocast,
+)
 from .progress import Progress, nth, silent
 
 # The paper's lengths are for 512x512; here they are shares of the image, drawn on a grid of this size.
@@ -33,6 +43,7 @@ class Degraded:
     """``S`` of Eq. 5, measured on the result, ``[B]``."""
 
 
+@without_autocast()
 def degrade(
     image: Tensor,
     severity: float | None = None,
@@ -49,6 +60,7 @@ def degrade(
     replaces the built-in ones; it is resized, and glows are added to it as in the paper.
     """
     check_image(image)
+    seed = check_seed(seed)
     if severity is not None:
         check_setting("severity", severity, high=MAX_SEVERITY)
     if light_map is not None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..imaging import scattering
 from ..imaging.color import smoothstep, to_linear, to_srgb
 from ..imaging.resample import enlarged_bands, resize
-from ..imaging.tensors import check_output, size_of
+from ..imaging.tensors import check_output, size_of, without_autocast
 from .generator import FogGenerator
 from .methods import SKY_THICKNESS, Veil
 from .patches import patches, placement
@@ -32,11 +32,10 @@ def foggy_bands(
         yield rows, colors.mix(band.clamp(0, 1), transmission, maps), transmission
 
 
+@without_autocast()
 def foggy(photo: Tensor, view: View, settings: FogSettings, model: FogGenerator) -> Tensor:
     """The whole foggy batch at once, with gradients: for training."""
-    # The guided filter subtracts nearly equal sums, which half precision cannot do.
-    with torch.autocast(photo.device.type, enabled=False):
-        return torch.cat([band for _, band, _ in foggy_bands(photo, view, settings, model)], dim=2)
+    return torch.cat([band for _, band, _ in foggy_bands(photo, view, settings, model)], dim=2)
 
 
 def _veiled_bands(

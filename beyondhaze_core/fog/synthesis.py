@@ -7,7 +7,8 @@ from torch import Tensor
 
 from .. import fog_options as defaults
 from ..files.models import bundled
-from ..imaging.tensors import check_image, check_mask, colors, map_for_frame, result_like, size_of, store_colors
+from ..imaging.scene import find_scene
+from ..imaging.tensors import check_image, check_mask, check_seed, result_like, size_of, without_autocast
 from ..progress import Progress, silent
 from .generator import FogGenerator
 from .render import foggy_bands
@@ -23,6 +24,7 @@ class Fogged(NamedTuple):
 
 
 @torch.no_grad()
+@without_autocast()
 def add_fog(
     image: Tensor,
     density: float = defaults.DENSITY,
@@ -41,6 +43,8 @@ def add_fog(
 ) -> Fogged:
     """Add fog to ``image`` ``[B, C, H, W]``, sRGB in 0..1. Each picture is treated as if it were alone.
 
+    Black bars, white borders and pixels under alpha 0 stay as they are, and a 360 photo's fog meets at its join.
+
     Args:
         density: 0 returns the input, and 1 leaves little but the foreground.
         seed: chooses the patches.
@@ -55,12 +59,11 @@ def add_fog(
         model: a fog model in place of the bundled one. The work is done on its device.
     """
     check_image(image)
-    settings = FogSettings(method, density, color, glow, patchiness, ground, drift, seed)
+    settings = FogSettings(method, density, color, glow, patchiness, ground, drift, check_seed(seed))
     depth = None if depth is None else _check_depth(depth)
     if model is not None and not isinstance(model, FogGenerator):
         raise TypeError(f"model must be a fog generator, not a {getattr(model, 'kind', type(model).__name__)}")
-    size = size_of(image)
-    transmission = torch.ones(len(image), 1, *size, device=image.device)
+    transmission = torch.ones(len(image), 1, *size_of(image), device=image.device)
     if density == 0:
         progress(1.0)
         return Fogged(image.to(torch.float32, copy=True), transmission)
@@ -68,13 +71,17 @@ def add_fog(
     model = model or bundled("fog", image.device)
     device, result = model.weights_device, result_like(image)
     for index in range(len(image)):
-        photo = colors(image[index : index + 1]).to(device, torch.float32)
-        nearness = None if depth is None else _nearness(depth, index, size, device)
+        frame, foggy, clarity = (batch[index : index + 1] for batch in (image, result, transmission))
+        scene = find_scene(frame)
+        photo = scene.picture(frame, device)
+        nearness = None if depth is None else _nearness(scene.map_for_frame(depth, index, device))
         view = View(photo, model.distance)
         for rows, band, through in foggy_bands(photo, view, settings, model, nearness, first_frame + index):
-            store_colors(result[index : index + 1, :, rows], band.to(result.device))
-            transmission[index : index + 1, :, rows] = through.clamp(0, 1)
-            progress((index + rows.stop / size[0]) / len(image))
+            scene.store_colors(foggy, band, rows)
+            scene.store_map(clarity, through.clamp(0, 1), rows)
+            progress((index + rows.stop / scene.size[0]) / len(image))
+        scene.fill_outside(foggy, frame)
+        scene.fill_outside(clarity, 1.0)
     return Fogged(result, transmission)
 
 
@@ -85,8 +92,7 @@ def _check_depth(depth: Tensor) -> Tensor:
     return depth
 
 
-def _nearness(depth: Tensor, index: int, size: tuple[int, int], device: torch.device) -> Tensor:
-    nearness = map_for_frame(depth, index, size, device)
+def _nearness(nearness: Tensor) -> Tensor:
     low, high = nearness.aminmax()
     # A flat map, black included, says nothing about distance.
     return nearness.fill_(0.45) if high - low < 1e-3 else nearness

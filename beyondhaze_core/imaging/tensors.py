@@ -5,6 +5,10 @@ channels. Results keep the channels, and alpha passes through.
 """
 
 import math
+import operator
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import SupportsIndex
 
 import torch
 from torch import Tensor
@@ -38,6 +42,27 @@ def check_size(height: int, width: int, name: str) -> None:
 def check_setting(name: str, value: float, low: float = 0.0, high: float = 1.0) -> None:
     if not low <= value <= high:
         raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value}")
+
+
+def check_seed(seed: SupportsIndex) -> int:
+    """``seed`` as Python's own integer, the only kind that torch takes. It may be NumPy's, or a tensor."""
+    try:
+        return operator.index(seed)
+    except TypeError:
+        raise TypeError(f"seed must be a whole number, not {seed!r}") from None
+
+
+@contextmanager
+def without_autocast() -> Iterator[None]:
+    """Suspend the caller's `torch.autocast` on every device. Public functions wear it as ``@without_autocast()``.
+
+    Filters here subtract nearly equal sums, which half precision cannot do. A model that gains from it sets its own.
+    """
+    with ExitStack() as stack:
+        for device in ("cpu", "cuda", "mps", "xpu"):
+            if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
+                stack.enter_context(torch.autocast(device, enabled=False))
+        yield
 
 
 def check_output(output: Tensor, model: str) -> None:

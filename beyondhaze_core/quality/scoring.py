@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..imaging.tensors import check_image, check_setting, colors, size_of
+from ..imaging.scene import find_scene
+from ..imaging.tensors import check_image, check_setting, colors, size_of, without_autocast
 from ..progress import Progress, silent
 from .base import Metric
 from .clipiqa import ClipIqa, find_weights
@@ -49,6 +50,7 @@ _recent_metric = lru_cache(maxsize=8)(load_metric)
 
 
 @torch.no_grad()
+@without_autocast()
 def score(
     image: Tensor,
     metric: str | Metric = "clipiqa",
@@ -57,9 +59,10 @@ def score(
     size: int = MEASURING_SIDE,
     progress: Progress = silent,
 ) -> Tensor:
-    """One score for each picture of ``image`` ``[B, C, H, W]``: float32 ``[B]`` on the CPU. Alpha is ignored.
+    """One score for each picture of ``image`` ``[B, C, H, W]``: float32 ``[B]`` on the CPU.
 
-    ``reference`` is the ground truth for metrics that need one: a picture for each, or one for all.
+    ``reference`` is the ground truth for metrics that need one: a picture for each, or one for all. They compare
+    every pixel's colour. The others judge the scene alone, without borders or what lies under alpha 0.
     Learned metrics change with size, so they see ``size`` x ``size`` pixels; 0 keeps the picture's own size.
     A score is NaN where it is undefined, as it is for a blank frame with nothing to compare it to.
     """
@@ -67,10 +70,15 @@ def score(
     check_setting("size", size, 0, LARGEST_SIZE)
     if isinstance(metric, str):
         metric = _recent_metric(metric, (), image.device)
-    batches = [image, _checked_reference(image, reference, metric.name)] if metric.needs_reference else [image]
+    reference = _checked_reference(image, reference, metric.name) if metric.needs_reference else None
     scores = []
     for index in range(len(image)):
-        pictures = [colors(batch[index % len(batch)][None]).to(image.device, torch.float32) for batch in batches]
+        frame = image[index : index + 1]
+        if reference is None:
+            pictures = [find_scene(frame, wrap=False).picture(frame)]
+        else:
+            pair = frame, reference[index % len(reference)][None]
+            pictures = [colors(picture).to(image.device, torch.float32) for picture in pair]
         scores.append(_score_one([picture.clamp(0, 1) for picture in pictures], metric, size))
         progress((index + 1) / len(image))
     return torch.tensor(scores)

@@ -15,6 +15,7 @@ from beyondhaze_core.imaging.edges import snap
 from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.prior.gridnet import GridNetPrior
 from beyondhaze_core.quality.measures import psnr
+from framing import cut_out, framed, panorama, step_at_join
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 SIZE = (180, 320)
@@ -191,6 +192,27 @@ def test_one_pixel_lines_survive(day):
     foggy = add_fog(photo).image[..., 1300:, :]
     assert (foggy[..., 100::200] - foggy[..., 101::200]).mean() > 0.15
     assert (foggy[..., 101::200] - foggy[..., 103::200]).abs().mean() < 0.005
+
+
+@pytest.mark.parametrize(("sides", "level"), [((0, 0, 40, 40), 0), ((2, 2, 2, 2), 0), ((15, 15, 15, 15), 1)])
+def test_borders_stay_clear_and_do_not_change_the_fog(sides, level, day):
+    depth = noise(*SIZE)
+    for plain, bordered in ((None, None), (depth, framed(depth, sides, 0))):
+        expected, result = add_fog(day, depth=plain), add_fog(framed(day, sides, level), depth=bordered)
+        assert torch.allclose(result.image, framed(expected.image, sides, level), atol=1e-4)
+        assert torch.allclose(result.transmission, framed(expected.transmission, sides, 1), atol=1e-4)
+
+
+def test_what_lies_under_alpha_0_neither_changes_the_fog_nor_gets_any(day):
+    black, white = (add_fog(cut_out(day, level)).image for level in (0, 1))
+    visible = black[:, 3:]
+    assert torch.equal(black * visible, white * visible) and not (black * (1 - visible)).any()
+    assert ((black[:, :3] - add_fog(day).image) * visible).abs().mean() < 0.03
+
+
+def test_the_fog_of_a_360_photo_meets_at_its_join(day, night):
+    for image in map(panorama, (day, night)):
+        assert step_at_join(add_fog(image, patchiness=1).image) < step_at_join(image) + 2 / 255
 
 
 def test_a_dark_ramp_gets_no_banding():

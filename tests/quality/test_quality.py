@@ -16,6 +16,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.quality import clipiqa, load_metric, measures, score
 from beyondhaze_core.quality.report import as_csv, as_markdown, as_text, score_table
+from framing import cut_out, day_photo, framed
 
 ROOT = Path(__file__).parents[2]
 NIGHT = measures.at_measuring_size(read_rgb(ROOT / "samples/beyondhaze_night.jpg"))
@@ -49,6 +50,13 @@ def test_a_blank_frame_is_undefined_and_its_neighbour_is_not(metric):
     blanks = [torch.full_like(NIGHT, level) for level in (0, 0.5, 1)]
     scores = score(torch.cat([*blanks, NIGHT]), metric, size=64)
     assert scores[:3].isnan().all() and scores[3] == score(NIGHT, metric, size=64)
+
+
+@pytest.mark.parametrize("metric", ["clipiqa", "haze"])
+def test_borders_and_hidden_pixels_are_not_scored(metric):
+    photo = day_photo()
+    assert score(framed(photo, (0, 0, 40, 40), 0), metric, size=64) == score(photo, metric, size=64)
+    assert score(cut_out(photo, 0), metric, size=64) == score(cut_out(photo, 1), metric, size=64)
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
