@@ -23,6 +23,7 @@ from data.pair_set import INDEX, LAYERS
 from data.photos import LONG_SIDE, find_photos, raise_all, training_device
 from engine.folder_settings import claim, fingerprint, write_record
 from engine.loop import run_script
+from engine.schedule import positive
 
 _PREVIEW_ROWS, _PREVIEW_SIDE = 8, 320
 
@@ -57,6 +58,8 @@ def build_pairs(
     if not (out / "settings.json").exists() and any((out / layer).exists() for layer in (*LAYERS, "clear")):
         raise FileExistsError(f"{out} already has folders that a pair set would write to: choose a new --out")
     claim(out / "settings.json", {"teacher": fingerprint(teacher), "detail": enhancer.name, "long_side": long_side})
+    made = {source: out / "detail" / name for name, source in hazy_photos.items() if (out / "detail" / name).exists()}
+    raise_all([fault for source, stored in made.items() for fault in enhancer.outdated(source, stored)])
 
     for name, source in tqdm(hazy_photos.items(), "hazy photos", mininterval=1):
         if all((out / layer / name).exists() for layer in LAYERS):
@@ -124,7 +127,9 @@ def main() -> None:
     parser.add_argument("--clear", type=Path, nargs="+", required=True, help="folders of clear photos")
     parser.add_argument("--out", type=Path, required=True, help="the pair set's folder; one found there is resumed")
     parser.add_argument("--teacher", type=Path, help="a prior's file (the bundled prior)")
-    parser.add_argument("--long-side", type=int, default=LONG_SIDE, help="larger photos shrink to this (%(default)s)")
+    parser.add_argument(
+        "--long-side", type=positive, default=LONG_SIDE, help="larger photos shrink to this (%(default)s)"
+    )
     detail = parser.add_argument_group("source of the detail targets").add_mutually_exclusive_group()
     detail.add_argument("--enhancer", type=Path, help="a compact generator's file (the bundled generator)")
     detail.add_argument("--upscaler", type=Path, help="a model file that spandrel loads")

@@ -20,7 +20,8 @@ from beyondhaze_core.quality.measures import psnr
 from data.paired_folders import Pair, find_pairs
 from data.photos import Photos, training_device
 from engine.fog_report import Dehazer, write_report
-from engine.loop import Schedule, run_script, train
+from engine.loop import run_script, train
+from engine.schedule import Schedule, positive
 from train_dehazer import LONG_SIDE, DehazerTask, add_dehazer_options, fogged_pairs
 
 SOURCES = {**{method: f"trained on {method} fog" for method in reversed(METHODS)}, "real": "trained on the real pairs"}
@@ -63,10 +64,12 @@ def main() -> None:
     parser.add_argument("--only", choices=["fog", *SOURCES], nargs="+", help="train these stages, and write no report")
     parser.add_argument("--fog-steps", type=int, default=0, help="of the fog generator; 0 is the paper's 100 epochs")
     parser.add_argument("--fog-lr", type=float, default=train_fog.SCHEDULE.lr, help="its learning rate")
-    parser.add_argument("--fit-steps", type=int, default=200, help="of fitting the other methods")
+    parser.add_argument("--fit-steps", type=positive, default=200, help="of fitting the other methods")
     parser.add_argument("--start", type=Path, default=BUNDLED / "fog.safetensors", help="has the distance network")
     add_dehazer_options(parser)
     options = parser.parse_args()
+    if options.fog_steps < 0 or not options.fog_lr > 0:
+        parser.error("--fog-steps must be 0 or more, and --fog-lr above 0")
     schedule, out = Schedule.from_options(options), options.out
     training, tests = split(options.pairs, options.test)
     pairs = Photos.read(training, LONG_SIDE)
@@ -74,16 +77,17 @@ def main() -> None:
         Photos.read(test, LONG_SIDE)
 
     stages = options.only or ["fog", *SOURCES]
+    data = {"pairs": options.pairs, "training_pairs": len(training)}
     if "fog" in stages:
-        fog = replace(schedule, steps=options.fog_steps, lr=options.fog_lr)
+        fog = replace(schedule, steps=options.fog_steps, lr=options.fog_lr, inputs=data)
         train_fog.train_fog(pairs, fog, out / "fog", options.start, fit=options.fit_steps)
     for source in (stage for stage in stages if stage in SOURCES):
-        examples = pairs
+        examples, inputs = pairs, data | {"batch": options.batch, "crop": options.crop}
         if source != "real":
-            model = load_as(FogGenerator, out / "fog" / "model.safetensors", training_device())
-            examples = fogged_pairs(pairs, source, model)
+            inputs["fog_model"] = out / "fog" / "model.safetensors"
+            examples = fogged_pairs(pairs, source, load_as(FogGenerator, inputs["fog_model"], training_device()))
         torch.manual_seed(schedule.seed)
-        train(DehazerTask(examples, options.batch, options.crop), schedule, out / source)
+        train(DehazerTask(examples, options.batch, options.crop), replace(schedule, inputs=inputs), out / source)
     if options.only:
         return
 

@@ -15,7 +15,8 @@ from beyondhaze_core.fog.generator import FogGenerator
 from beyondhaze_core.prior.gridnet import GridNetPrior
 from data.paired_folders import read_pairs
 from data.photos import Photos, training_device
-from engine.loop import Schedule, Task, run_script, train
+from engine.loop import Task, run_script, train
+from engine.schedule import Schedule, positive
 from losses.perceptual import VggFeatures
 from train_fog import HAZE_DENSITIES, published_settings
 
@@ -55,8 +56,8 @@ class DehazerTask(Task):
 
 
 def add_dehazer_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--batch", type=int, default=4)
-    parser.add_argument("--crop", type=int, default=224, help="side of the training crops")
+    parser.add_argument("--batch", type=positive, default=4)
+    parser.add_argument("--crop", type=positive, default=224, help="side of the training crops")
     SCHEDULE.add_options(parser)
 
 

@@ -19,8 +19,9 @@ from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.imaging.scattering import smooth_noise
 from beyondhaze_core.imaging.tensors import size_of
 from data.photos import Photos, find_photos
-from engine.loop import Schedule, Task, run_script, train
+from engine.loop import Task, run_script, train
 from engine.optimizer import muon_groups
+from engine.schedule import Schedule, positive
 
 SCHEDULE = Schedule(steps=8000, lr=3e-3, average=0.995, save_every=2000)
 
@@ -35,7 +36,7 @@ def read_labelled(root: Path, labels: Path, folders_by_setting: Sequence[Sequenc
     """Scenes of six channels: the photo, the land's level, the sky, and half the index of the setting."""
     scenes = []
     for setting, folders in enumerate(folders_by_setting):
-        for path in find_photos([root / folder for folder in folders]):
+        for path in find_photos(folders):
             if (label_path := labels / f"{path.relative_to(root)}.png").exists():
                 photo = Photos.read([[path]], 2 * DISTANCE_SIDE).scenes[0]
                 label = resize(read_rgb(label_path), size_of(photo))[0].to(photo)
@@ -129,10 +130,12 @@ def main() -> None:
     for setting in SETTINGS:
         parser.add_argument(f"--{setting}", type=Path, nargs="+", required=True, help=f"folders of {setting} photos")
     parser.add_argument("--start", type=Path, help="a fog model to continue from, in place of ImageNet's weights")
-    parser.add_argument("--batch", type=int, default=32)
+    parser.add_argument("--batch", type=positive, default=32)
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
-    schedule = Schedule.from_options(options)
+    for setting in SETTINGS:
+        setattr(options, setting, [options.root / folder for folder in getattr(options, setting)])
+    schedule = Schedule.from_options(options, ignoring=["root"])
     scenes = read_labelled(options.root, options.labels, [getattr(options, setting) for setting in SETTINGS])
     if options.start:
         model = load_as(FogGenerator, options.start)

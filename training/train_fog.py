@@ -22,7 +22,8 @@ from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
 from data.paired_folders import read_pairs
 from data.photos import Photos
-from engine.loop import Schedule, Task, run_script, train
+from engine.loop import Task, run_script, train
+from engine.schedule import Schedule, positive
 from losses.perceptual import VggFeatures
 
 BASELINES = fog_options.METHODS[2:]
@@ -114,22 +115,26 @@ def train_fog(
     """Both stages. ``start`` gives the distance network and the generator's size; ``fit`` counts the first's steps."""
     model = FogGenerator(**(first := load_as(FogGenerator, start)).settings)
     model.distance = first.distance
-    fitting = Schedule(steps=fit, lr=0.05, seed=schedule.seed)
-    train(FitTask(model, pairs, batch=4), replace(fitting, precision=schedule.precision), out / "fit")
-    schedule = replace(schedule, steps=schedule.steps or max(1, PAPER_EPOCHS * len(pairs) // batch))
+    inputs = {**schedule.inputs, "start": start, "fit_steps": fit}
+    fitting = Schedule(steps=fit, lr=0.05, precision=schedule.precision, seed=schedule.seed, inputs=inputs)
+    train(FitTask(model, pairs, batch=4), fitting, out / "fit")
+    steps = schedule.steps or max(1, PAPER_EPOCHS * len(pairs) // batch)
+    schedule = replace(schedule, steps=steps, inputs=inputs | {"batch": batch, "synthetic": synthetic})
     return train(GeneratorTask(model, pairs, batch, synthetic), schedule, out)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"--steps 0 is the paper's {PAPER_EPOCHS} epochs.")
     parser.add_argument("pairs", type=Path, nargs="+", help="O-HAZE, I-HAZE, NH-HAZE, or a folder of hazy/ and clear/")
-    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--batch", type=positive, default=1)
     parser.add_argument("--synthetic", type=float, default=0.1, help="share of batches whose fog a baseline makes")
-    parser.add_argument("--fit-steps", type=int, default=200, help="steps of the first stage")
+    parser.add_argument("--fit-steps", type=positive, default=200, help="steps of the first stage")
     parser.add_argument("--start", type=Path, default=BUNDLED / "fog.safetensors", help="has the distance network")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
-    schedule, pairs = Schedule.from_options(options), read_pairs(options.pairs, 2 * SIDE)
+    # The first stage uses neither of these, and `train_fog` adds them for the second.
+    schedule = Schedule.from_options(options, ignoring=["batch", "synthetic"])
+    pairs = read_pairs(options.pairs, 2 * SIDE)
     print(train_fog(pairs, schedule, options.out, options.start, options.batch, options.synthetic, options.fit_steps))
 
 

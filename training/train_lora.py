@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import torch
 from accelerate import PartialState
 
 from beyondhaze_core.files.models import read_stamp
-from data.pair_set import INDEX, read_pair_set
-from engine.folder_settings import claim, fingerprint
-from engine.loop import Schedule, run_script, train
+from data.pair_set import read_pair_set
+from engine.loop import run_script, train
+from engine.schedule import Schedule, positive
+from lora.format1 import check_format1_run
 from lora.recipe import RANK, SETS, Recipe, TunableModel
 
 
@@ -57,11 +59,11 @@ def train_lora(
     torch.manual_seed(schedule.seed)
     recipe = Recipe(adapter(Path(base), rank, crop), pair_set, per_set, sets)
     recipe.base.economize(schedule.precision, checkpointing)
-    with state.main_process_first():
-        settings = {"base": Path(base).name, "pairs": fingerprint(pairs / INDEX), "sets": recipe.sets, "rank": rank}
-        claim(out / "recipe.json", settings)
+    check_format1_run(out, Path(base), pairs, recipe.sets, rank)
     state.print(f"Processes: {state.num_processes}. Samples from each set, in each: {per_set}.")
-    return train(recipe, schedule, out)
+    sizes = {"rank": rank, "batch": batch, "crop": recipe.base.crop}
+    inputs = {"base": Path(base), "pairs": pairs, "sets": recipe.sets, **sizes}
+    return train(recipe, replace(schedule, inputs=inputs), out)
 
 
 def main() -> None:
@@ -76,9 +78,11 @@ def main() -> None:
         help="an SD 2 or 1.5 inpainting model (checkpoint file, diffusers folder or hub id), or a compact generator",
     )
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS, help="the pairs to train on (all)")
-    parser.add_argument("--batch", type=int, help=f"samples in a batch, over all processes ({adapter.default_batch})")
-    parser.add_argument("--crop", type=int, help=f"side of a sample in pixels ({adapter.default_crop})")
-    parser.add_argument("--rank", type=int, default=RANK, help="of the LoRA (%(default)s)")
+    parser.add_argument(
+        "--batch", type=positive, help=f"samples in a batch, over all processes ({adapter.default_batch})"
+    )
+    parser.add_argument("--crop", type=positive, help=f"side of a sample in pixels ({adapter.default_crop})")
+    parser.add_argument("--rank", type=positive, default=RANK, help="of the LoRA (%(default)s)")
     parser.add_argument(
         "--no-checkpointing",
         dest="checkpointing",

@@ -11,10 +11,12 @@ from torch import Tensor
 from beyondhaze_core.files.models import save_model
 from beyondhaze_core.prior.vit import VitPrior
 from data.photos import Photos
-from engine.loop import Schedule, Task, run_script, train
+from engine.loop import Task, run_script, train
 from engine.mae_weights import pretrained_teacher
+from engine.schedule import Schedule, positive
 from simulation.severe import severely_degraded
 
+BASE = "facebook/vit-mae-large"
 SCHEDULE = Schedule(steps=20_000, lr=1.5e-4, accumulate=4, save_every=1000)
 # The paper degrades a 512-pixel picture, and shows the network a 224-pixel window of it.
 SCENE_OVER_WINDOW = 512 / 224
@@ -49,14 +51,16 @@ class TeacherTask(Task):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clear", type=Path, nargs="+", required=True, help="folders of clear night photos")
-    parser.add_argument("--base", default="facebook/vit-mae-large", help="hub id or folder of a ViT-MAE (%(default)s)")
-    parser.add_argument("--batch", type=int, default=32, help="windows in a batch, over all processes (%(default)s)")
+    parser.add_argument("--base", type=Path, default=BASE, help=f"hub id or folder of a ViT-MAE ({BASE})")
+    parser.add_argument(
+        "--batch", type=positive, default=32, help="windows in a batch, over all processes (%(default)s)"
+    )
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)
     clear = Photos.from_folders(options.clear)
     batch = max(1, options.batch // PartialState().num_processes)
-    print(train(TeacherTask(pretrained_teacher(options.base), clear, batch), schedule, options.out))
+    print(train(TeacherTask(pretrained_teacher(options.base.as_posix()), clear, batch), schedule, options.out))
 
 
 if __name__ == "__main__":

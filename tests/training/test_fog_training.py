@@ -143,6 +143,15 @@ def test_training_brings_each_method_closer_to_the_pairs(tmp_path, start, monkey
             for path in (start, out / "model.safetensors")
         )
         assert after < before, method
+    with pytest.raises(ValueError, match="was begun with pairs"):
+        run(train_fog, monkeypatch, write_pairs(pairs, 3), "--out", out, *options)
+
+
+def test_no_steps_stand_for_the_papers_epochs(tmp_path, start, monkeypatch):
+    monkeypatch.setattr(train_fog, "PAPER_EPOCHS", 1)
+    options = ["--start", start, "--steps", 0, "--fit-steps", 1, "--out", tmp_path / "run"]
+    run(train_fog, monkeypatch, write_pairs(tmp_path / "set"), *options)
+    assert len((tmp_path / "run" / "losses.jsonl").read_text().splitlines()) == 2
 
 
 def test_a_trained_dehazer_serves_as_a_prior(tmp_path, monkeypatch):

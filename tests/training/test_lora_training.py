@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,7 +20,7 @@ from beyondhaze_core.generation import prompts
 from beyondhaze_core.generation.lora_file import Lora
 from build_pairs import build_pairs
 from data.pair_set import read_pair_set
-from engine.loop import Schedule
+from engine.schedule import Schedule
 from lora import stable_diffusion_base
 from lora.recipe import SETS, Recipe, TunableModel, weighted_error
 from lora.stable_diffusion_base import StableDiffusionBase
@@ -131,6 +133,18 @@ def test_a_stopped_run_keeps_its_checkpoint_and_resumes_to_the_same_file(pairs, 
     assert len(list((tmp_path / "stopped" / "previews").iterdir())) == 2
     with pytest.raises(ValueError, match="was begun with sets"):
         train_lora(pairs, base, tmp_path / "stopped", SCHEDULE, sets=["initial"], **SMALL)
+
+
+def test_a_base_is_known_by_its_contents_and_not_by_its_name(pairs, base, tmp_path):
+    schedule = replace(SCHEDULE, steps=1, accumulate=1)
+    written = train_lora(pairs, base, tmp_path / "run", schedule, **SMALL).read_bytes()
+    namesake = shutil.copytree(base, tmp_path / base.name)
+    unet = UNet2DConditionModel.from_pretrained(base / "unet")
+    unet.conv_in.bias.data = unet.conv_in.bias.data + 1
+    unet.save_pretrained(namesake / "unet")
+    with pytest.raises(ValueError, match="was begun with base"):
+        train_lora(pairs, namesake, tmp_path / "run", schedule, **SMALL)
+    assert (tmp_path / "run" / "model.safetensors").read_bytes() == written
 
 
 def test_two_processes_train_one_lora(pairs, base, tmp_path):

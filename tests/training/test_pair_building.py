@@ -110,6 +110,16 @@ def test_ready_targets_may_have_another_scale_and_format(build, tmp_path):
     assert (first_scene(build(ReadyTargets(tmp_path / "targets")))[2] - scene(5)).abs().mean() < 0.01
 
 
+def test_other_targets_in_a_folder_of_the_same_name_are_refused(build, tmp_path):
+    for folder, seed in (("first", 5), ("second", 6)):
+        for name in ("a.png", "ночь 2.png"):
+            write_rgb(tmp_path / folder / "targets" / name, scene(seed, (128, 192)))
+    for _ in range(2):
+        build(ReadyTargets(tmp_path / "first" / "targets"))
+    with pytest.raises(ValueError, match=r"made from another target than .*second.*a\.png"):
+        build(ReadyTargets(tmp_path / "second" / "targets"))
+
+
 @pytest.mark.parametrize("name", ["upscaler.safetensors", "upscaler.pth"])
 def test_a_spandrel_upscaler_makes_the_detail_targets(build, tmp_path, name):
     # With no weights, this architecture is its own skip connection, and here adds 0.1 to it.
@@ -157,7 +167,10 @@ def test_a_flux_controlnet_makes_the_detail_targets(build, tmp_path):
         tmp_path / "flux"
     )
     enhancer = FluxUpscaler(str(tmp_path / "flux"), str(tmp_path / "control"), steps=2)
+    encoded = []
+    enhancer.pipeline.vae.encoder.register_forward_pre_hook(lambda _, inputs: encoded.append(inputs[0]))
     _, initial, detail, *_ = first_scene(build(enhancer, long_side=90))
+    assert torch.allclose(encoded[0][..., :60, :90], 2 * initial - 1, atol=0.01)
     assert detail.shape == (1, 3, 60, 90) and detail.std() > 0 and not torch.equal(detail, initial)
 
 

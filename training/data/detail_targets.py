@@ -13,11 +13,11 @@ from beyondhaze_core.dehazing import dehaze
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.files.models import BUNDLED, load_model
 from beyondhaze_core.generation.base import Generator
-from beyondhaze_core.imaging.resample import Size, pad_to_multiple
+from beyondhaze_core.imaging.resample import Size, pad_to_multiple, resize
 from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.prior.base import Prior
 from data.photos import find_photos, training_device
-from engine.folder_settings import fingerprint
+from engine.folder_settings import describe, fingerprint
 
 FLUX_CONTROLNET = "jasperai/Flux.1-dev-Controlnet-Upscaler"
 
@@ -28,6 +28,10 @@ class Enhancer:
 
     def faults(self, source: Path, size: Size) -> list[str]:
         """Why there can be no target for the hazy photo ``source``, if there cannot."""
+        return []
+
+    def outdated(self, source: Path, stored: Path) -> list[str]:
+        """Why ``stored``, which an earlier run made for ``source``, is no longer its target, if it is not."""
         return []
 
     def __call__(self, source: Path, hazy: Tensor, initial: Tensor, teacher: Prior) -> Tensor:
@@ -87,10 +91,11 @@ class FluxUpscaler(Enhancer):
         self.pipeline.set_progress_bar_config(disable=True)
         if device.type != "cpu":
             self.pipeline.enable_model_cpu_offload(device=device)
-        self.steps, self.name = steps, f"FLUX {Path(base).name} with {Path(controlnet).name}"
+        self.steps, self.name = steps, f"FLUX {describe(Path(base))} with {describe(Path(controlnet))}"
 
     def __call__(self, source: Path, hazy: Tensor, initial: Tensor, teacher: Prior) -> Tensor:
-        control = pad_to_multiple(initial, 16)
+        # The pipeline scales a PIL picture to the VAE's -1..1, but hands a tensor on as it is.
+        control = 2 * pad_to_multiple(initial, 16) - 1
         images: Tensor = self.pipeline(
             prompt="",
             control_image=control,
@@ -126,6 +131,15 @@ class ReadyTargets(Enhancer):
         if abs(width * size[0] / (height * size[1]) - 1) > 0.01:
             return [f"{matches[0]} is {width}x{height}, another shape than {source} at {size[1]}x{size[0]}"]
         return []
+
+    def outdated(self, source: Path, stored: Path) -> list[str]:
+        matches = self._matches(source)
+        if len(matches) != 1:
+            return []
+        detail = read_rgb(stored)
+        if (resize(read_rgb(matches[0]), size_of(detail)) - detail).abs().max() < 1 / 255:
+            return []
+        return [f"{stored} was made from another target than {matches[0]}"]
 
     def __call__(self, source: Path, hazy: Tensor, initial: Tensor, teacher: Prior) -> Tensor:
         return read_rgb(self._matches(source)[0])

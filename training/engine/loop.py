@@ -1,67 +1,31 @@
-"""The loop that every training script shares: schedule, log, previews, checkpoints and resuming."""
+"""The loop that every training script shares: log, previews, checkpoints and resuming."""
 
-import argparse
 import json
 import math
+import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
 from accelerate.utils import parse_flag_from_env
+from filelock import FileLock, Timeout
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 from tqdm import tqdm
 
 from beyondhaze_core.files.atomic import replacing
 from beyondhaze_core.files.sheets import save_sheet
+from engine.folder_settings import RUN_RECORD, check_record, describe, write_record
 from engine.optimizer import Optimizer
+from engine.schedule import Schedule
 
 CHECKPOINT_VERSION = 1
-
-
-def _option(default: Any, description: str) -> Any:
-    return field(default=default, metadata={"help": description})
-
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int = _option(1000, "optimiser steps")
-    lr: float = _option(1e-4, "peak learning rate")
-    accumulate: int = _option(1, "batches per optimiser step")
-    decay: str = _option("cosine", "cosine (with a warm-up) or constant")
-    average: float = _option(0.0, "decay of the moving average of the weights that is exported; 0 for none")
-    precision: str = _option("no", "mixed precision: no, bf16 or fp16")
-    save_every: int = _option(250, "steps between checkpoints and previews")
-    minutes: float = _option(math.inf, "time budget: the schedule is compressed to end within it")
-    seed: int = _option(0, "seed of the initial weights and of every batch")
-
-    def add_options(self, parser: argparse.ArgumentParser) -> None:
-        """Add ``--out`` and an option for each field, with this schedule's values as the defaults."""
-        parser.add_argument("--out", type=Path, required=True, help="run folder; a run found there is resumed")
-        for item in fields(self):
-            default = getattr(self, item.name)
-            flag = "--" + item.name.replace("_", "-")
-            parser.add_argument(flag, type=type(default), default=default, help=f"{item.metadata['help']} ({default})")
-
-    @classmethod
-    def from_options(cls, options: argparse.Namespace) -> "Schedule":
-        """Also seeds torch, so call it before building the model."""
-        schedule = replace(cls(), **{item.name: getattr(options, item.name) for item in fields(cls)})
-        if schedule.decay not in ("cosine", "constant"):
-            raise ValueError(f"--decay must be cosine or constant, not {schedule.decay}")
-        torch.manual_seed(schedule.seed)
-        return schedule
-
-    def rate(self, done: float) -> float:
-        """The learning rate's factor when a share ``done`` of the run is over."""
-        if self.decay == "constant":
-            return 1.0
-        return min(1.0, 0.05 + done / 0.03) * (0.51 + 0.49 * math.cos(math.pi * done))
+CHECKPOINT, MODEL = "checkpoint.pt", "model.safetensors"
 
 
 class Task(nn.Module):
@@ -87,6 +51,21 @@ class Task(nn.Module):
         return [{"params": [p for p in self.parameters() if p.requires_grad], "lr": lr}]
 
 
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        version = state["version"]
+    except PermissionError:
+        raise
+    except (RuntimeError, OSError, EOFError, pickle.UnpicklingError, LookupError, TypeError) as error:
+        raise ValueError(
+            f"{path} is cut short, damaged or not a BeyondHaze checkpoint: restore it, or choose a new --out"
+        ) from error
+    if version > CHECKPOINT_VERSION:
+        raise ValueError(f"{path} is from a newer BeyondHaze: update to resume it")
+    return state
+
+
 class _Run:
     """The state that a checkpoint holds."""
 
@@ -97,13 +76,12 @@ class _Run:
         groups = [{**group, "params": list(group["params"])} for group in task.parameter_groups(schedule.lr)]
         self.peak_rates = [group["lr"] for group in groups]
         self.model, self.optimizer = accelerator.prepare(task, Optimizer(groups))
+        self.settings = describe(schedule.fixed())
         self.step, self.seconds = 0, 0.0
         self.log: list[dict[str, float]] = []
 
     def resume(self, path: Path) -> None:
-        state = torch.load(path, map_location=self.accelerator.device, weights_only=True)
-        if state["version"] > CHECKPOINT_VERSION:
-            raise ValueError(f"{path} is from a newer BeyondHaze: update to resume it")
+        state = read_checkpoint(path)
         if {k: v.shape for k, v in state["weights"].items()} != {k: v.shape for k, v in self.weights.items()}:
             raise ValueError(f"{path} belongs to another model: choose a new --out")
         self.task.load_state_dict(state["weights"], strict=False)
@@ -125,12 +103,13 @@ class _Run:
             "seconds": self.seconds,
             "log": self.log,
         }
-        with replacing(out / "checkpoint.pt") as draft:
+        write_record(out / RUN_RECORD, self.settings)
+        with replacing(out / CHECKPOINT) as draft:
             torch.save(state, draft)
         with replacing(out / "losses.jsonl") as draft:
             draft.write_text("".join(json.dumps(line) + "\n" for line in self.log), encoding="utf-8")
         with torch.no_grad(), self._averaged():
-            self.task.export(out / "model.safetensors")
+            self.task.export(out / MODEL)
             torch.manual_seed(0)
             save_sheet(self.task.preview(), out / "previews" / f"{self.step:06d}.jpg")
 
@@ -159,7 +138,8 @@ class _Run:
         if not math.isfinite(sum(means.values()) + (0 if accelerator.scaler else float(sum(norms)))):
             raise FloatingPointError(
                 f"A loss or its gradient is not finite at step {self.step + 1}: {means}. "
-                "The last good checkpoint is kept. Try a lower --lr, or bf16 in place of fp16."
+                "The last good checkpoint is kept. To go on from it with a lower --lr, or with bf16 in place of fp16, "
+                f"first delete {RUN_RECORD} from --out."
             )
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * schedule.rate(done)
@@ -167,29 +147,69 @@ class _Run:
         self.optimizer.zero_grad()
         self.step += 1
         if self.average:
-            weight = max(1 - schedule.average, 9 / (10 + self.step))
-            torch._foreach_lerp_(list(self.average.values()), [p.detach() for p in self.weights.values()], weight)
+            # Not AveragedModel, which would copy the whole task, with its frozen networks and its photos.
+            update = get_ema_multi_avg_fn(min(schedule.average, (1 + self.step) / (10 + self.step)))
+            update(list(self.average.values()), list(self.weights.values()), self.step)
         return means
 
 
 def train(task: Task, schedule: Schedule, out: Path) -> Path:
     """Train ``task`` to the end of ``schedule``, resuming what is in ``out``. Returns the exported file."""
+    if not schedule.steps:
+        raise ValueError("--steps must be at least 1, not 0")
     accelerator = Accelerator(
         mixed_precision=schedule.precision,
         gradient_accumulation_steps=schedule.accumulate,
         kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
     )
-    run = _Run(task, schedule, accelerator)
-    if (out / "checkpoint.pt").exists():
-        run.resume(out / "checkpoint.pt")
-    elif (out / "model.safetensors").exists():
-        raise FileExistsError(f"{out} holds a model but no checkpoint to resume: choose a new --out")
+    with _alone_in(out) if accelerator.is_main_process else nullcontext():
+        run = _Run(task, schedule, accelerator)
+        _resume(run, schedule, out)
+        _finish(run, schedule, out)
+    accelerator.wait_for_everyone()
+    return out / MODEL
+
+
+@contextmanager
+def _alone_in(out: Path) -> Iterator[None]:
+    """Keep a second run out of ``out``. The system frees the lock when a process ends, however it ends."""
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".lock").acquire(timeout=0)
+    except Timeout as error:
+        raise FileExistsError(f"Another run is training in {out}: wait for it, or choose a new --out") from error
+    with lock:
+        yield
+
+
+def _resume(run: _Run, schedule: Schedule, out: Path) -> None:
+    """Load the checkpoint in ``out``, if there is one, unless it belongs to another job."""
+    if not (out / CHECKPOINT).exists():
+        if (out / MODEL).exists():
+            raise FileExistsError(f"{out} holds a model but no checkpoint to resume: choose a new --out")
+        return
+    if (out / RUN_RECORD).exists():
+        check_record(out / RUN_RECORD, run.settings)
+    else:
+        run.accelerator.print(f"{out} has no {RUN_RECORD}, so its data and settings cannot be checked against these.")
+    run.resume(out / CHECKPOINT)
+    if run.step > schedule.steps:
+        raise ValueError(f"{out} is at step {run.step}, past --steps {schedule.steps}: choose a new --out")
+
+
+def _finish(run: _Run, schedule: Schedule, out: Path) -> None:
+    accelerator, main = run.accelerator, run.accelerator.is_main_process
 
     def share_done() -> float:
         seconds = accelerator.reduce(torch.tensor(run.seconds, device=accelerator.device), "mean")
         return max(run.step / schedule.steps, float(seconds) / (60 * schedule.minutes))
 
-    main = accelerator.is_main_process
+    if share_done() >= 1:
+        accelerator.print(f"{out} was already finished, at step {run.step}. Raise --steps or --minutes to go on.")
+        # Exporting again completes a save that was cut off, but is safe only if the base is known to be the same.
+        if main and ((out / RUN_RECORD).exists() or not (out / MODEL).exists()):
+            run.save(out)
+        return
     with tqdm(total=schedule.steps, initial=run.step, disable=not main, mininterval=2) as bar:
         while (done := share_done()) < 1:
             started = time.monotonic()
@@ -202,8 +222,6 @@ def train(task: Task, schedule: Schedule, out: Path) -> Path:
                 run.save(out)
     if main:
         run.save(out)
-    accelerator.wait_for_everyone()
-    return out / "model.safetensors"
 
 
 def run_script(main: Callable[[], object]) -> None:

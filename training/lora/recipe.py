@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from beyondhaze_core.generation import prompts
 from data.pair_set import PairSet
 from data.photos import Photos, training_device
-from engine.loop import Schedule, Task
+from engine.loop import Task
+from engine.schedule import Schedule
 from simulation.severe import severely_degraded
 
 PROMPTS = {

@@ -18,7 +18,7 @@ from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.progress import silent
 from data.photos import Photos, training_device
-from engine.loop import Schedule
+from engine.schedule import Schedule
 from lora.recipe import PROMPTS, RANK, RecipeBatch, TunableModel, add_lora, weighted_error
 
 DTYPES = {"no": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
