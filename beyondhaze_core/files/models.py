@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from .atomic import replacing
+from .building import build
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent.parent / "weights"
@@ -59,10 +60,13 @@ def read_stamp(path: Path) -> tuple[str, dict[str, Any]]:
         raise ValueError(f"{path} is not a complete safetensors file: {error}") from error
     if _HEADER_KEY not in metadata:
         raise ValueError(f"{path} was not written by BeyondHaze's training scripts")
-    header = json.loads(metadata[_HEADER_KEY])
-    if header["format"] > FORMAT_VERSION:
-        raise ValueError(f"{path} has format {header['format']}, from a newer BeyondHaze: update to open it")
-    return header["kind"], header["settings"]
+    try:
+        header = json.loads(metadata[_HEADER_KEY])
+        if header["format"] <= FORMAT_VERSION:
+            return str(header["kind"]), {**header["settings"]}
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"{path} has a damaged header: {error!r}") from error
+    raise ValueError(f"{path} has format {header['format']}, from a newer BeyondHaze: update to open it")
 
 
 def save_model(model: StoredModel, path: Path, dtype: torch.dtype = torch.float16) -> None:
@@ -83,10 +87,11 @@ def load_model(path: str | Path, device: torch.device | str = "cpu") -> StoredMo
         raise ValueError(f"{path} holds a {kind}, which does not load on its own")
     module, name = _CLASSES[kind]
     model_class = getattr(import_module(module, __package__), name)
-    # Building a network draws its initial weights, which must not disturb the caller's random state.
-    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
-        model: StoredModel = model_class(**settings)
-        model.load_state_dict(load_file(path))
+    with torch.inference_mode(False):
+        try:
+            model: StoredModel = build(model_class, settings, load_file(path))
+        except ValueError as error:
+            raise ValueError(f"{path} is not a {kind} that this BeyondHaze can load: {error}") from error
         return model.eval().requires_grad_(False).to(device)
 
 

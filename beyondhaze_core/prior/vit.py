@@ -24,6 +24,8 @@ class VitPrior(DirectPrior):
         patch: int = 16,
     ) -> None:
         super().__init__(encoder=encoder, decoder=decoder, window=window, patch=patch)
+        if window % patch:
+            raise ValueError(f"the window must be a multiple of the patch, {patch}, not {window}")
         self.window, self.patch = window, patch
         tokens = (window // patch) ** 2 + 1
         self.embed = nn.Conv2d(3, encoder[0], patch, stride=patch)
@@ -67,6 +69,8 @@ class _Transformer(nn.Module):
 class _Block(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
+        if heads < 1 or width % heads:
+            raise ValueError(f"a width of {width} cannot be shared among {heads} heads")
         self.heads = heads
         self.attention_norm, self.mlp_norm = (nn.LayerNorm(width, eps=1e-12) for _ in range(2))
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
