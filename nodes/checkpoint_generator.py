@@ -44,7 +44,9 @@ class CheckpointGenerator(io.ComfyNode):
                     tooltip="What is behind the fog, such as: a stone bridge and a church tower at night.",
                 ),
                 io.String.Input(
-                    "negative", default=NEGATIVE, tooltip="What to keep out. It has no effect at a cfg of 1."
+                    "negative",
+                    default=NEGATIVE,
+                    tooltip="What to keep out. At a cfg of 1, only the cfg_pp samplers use it.",
                 ),
                 io.Int.Input(
                     "steps",

@@ -7,9 +7,11 @@ from typing import Any
 from comfy import model_management
 from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import CallbacksMP
-from torch import nn
+from torch import Tensor, nn
 
 from ..beyondhaze_core.files.models import BUNDLED, load_model
+from ..beyondhaze_core.generation.base import AttentionTap, Generator, Tile
+from ..beyondhaze_core.progress import Progress
 
 # Room for a frame and its intermediate results, as a multiple of one float32 channel.
 _BYTES_PER_PIXEL = 4 * 24
@@ -62,8 +64,33 @@ def chosen(connected: Any, kind: type, socket: str, bundled: str) -> Any:
 
 
 def on_device(*models: Any, pixels: int = 0) -> list[Any]:
-    """Load the `Managed` among ``models``, with room to work on a frame of ``pixels``, and return all unwrapped."""
+    """Load the `Managed` among ``models``, with room to work on a frame of ``pixels``, and return all unwrapped.
+
+    Use the generator that comes back: if it runs a checkpoint, it also reloads whatever the checkpoint evicts.
+    """
     patchers = [model.patcher for model in models if isinstance(model, Managed) and model.patcher is not None]
-    if patchers:
-        model_management.load_models_gpu(patchers, pixels * _BYTES_PER_PIXEL, force_full_load=True)
-    return [model.value if isinstance(model, Managed) else model for model in models]
+
+    def load() -> None:
+        if patchers:
+            model_management.load_models_gpu(patchers, pixels * _BYTES_PER_PIXEL, force_full_load=True)
+
+    def unwrapped(model: Any) -> Any:
+        if isinstance(model, Managed):
+            return model.value
+        return _Reloading(model, load) if isinstance(model, Generator) else model
+
+    load()
+    return [unwrapped(model) for model in models]
+
+
+class _Reloading:
+    """A generator on ComfyUI's own models. Loading those may take ours off the GPU, so ``reload`` follows each tile."""
+
+    def __init__(self, generator: Generator, reload: Callable[[], None]) -> None:
+        self.layout, self.share = generator.layout, generator.share
+        self._generator, self._reload = generator, reload
+
+    def generate(self, tile: Tile, level: float, progress: Progress, tap: AttentionTap | None = None) -> Tensor:
+        picture = self._generator.generate(tile, level, progress, tap)
+        self._reload()
+        return picture

@@ -44,8 +44,8 @@ def make_generator(
         return conditioning
 
     def sampler(model: Any, usual_cfg: float) -> Sampler:
-        scale = cfg or usual_cfg
-        return Sampler(model, vae, [] if scale == 1 else embed(negative), steps, scale, sampler_name, scheduler)
+        # ComfyUI skips the negative at a cfg of 1, unless the sampler or a patch on the model needs it.
+        return Sampler(model, vae, embed(negative), steps, cfg or usual_cfg, sampler_name, scheduler)
 
     if lora is None:
         layout = latent_layout(resolution or family.resolution)

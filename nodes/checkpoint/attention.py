@@ -42,6 +42,18 @@ def add_tap(model: Any, tap: AttentionTap, sigmas: list[float]) -> None:
     model.add_wrapper_with_key(WrappersMP.APPLY_MODEL, "beyondhaze_attention", apply_model)
 
 
+def stop_skipping_steps(model: Any, sigma: float) -> None:
+    """Make ``model``, a clone, run every step from ``sigma`` down. EasyCache and LazyCache would reuse earlier ones."""
+
+    def sample(run: Any, *args: Any, **kwargs: Any) -> Any:
+        # The cache's own wrapper is outside this one, and has just made a copy for this run.
+        if (cache := run.class_obj.model_options["transformer_options"].get("easycache")) is not None:
+            cache.end_t = max(cache.end_t, sigma * 1.001)
+        return run(*args, **kwargs)
+
+    model.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, "beyondhaze_attention", sample)
+
+
 def _override(tap: AttentionTap, row: int, dit_grid: Size | None, earlier: Any) -> Callable[..., Any]:
     """An attention function for one pass. ``row`` is the positive prompt's place in the batch."""
     blocks_seen, layers = set(), count()

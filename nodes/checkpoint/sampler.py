@@ -14,7 +14,7 @@ from torch import Tensor
 from ...beyondhaze_core.generation.base import AttentionTap, Tile
 from ...beyondhaze_core.generation.latent import TAPPED_STEPS, VAE_STRIDE
 from ...beyondhaze_core.imaging.tensors import check_output
-from .attention import add_tap
+from .attention import add_tap, stop_skipping_steps
 
 Conditioning = list[list[Any]]
 
@@ -64,8 +64,11 @@ class Sampler:
         model = self.model.clone()
         if release is not None:
             model.set_model_denoise_mask_function(lambda sigma, mask, **_: (sigma[0] <= mask * 1.001).to(mask))
+        tapped = sigmas[:-1][-TAPPED_STEPS:].tolist()
+        # With no tap too, so that the map is of the picture that was given.
+        stop_skipping_steps(model, tapped[0])
         if tap:
-            add_tap(model, tap, sigmas[:-1][-TAPPED_STEPS:].tolist())
+            add_tap(model, tap, tapped)
         preview = latent_preview.prepare_callback(model, len(sigmas) - 1)
 
         def after_step(*state: Any) -> None:

@@ -117,6 +117,26 @@ def test_with_no_lora_every_family_runs_and_shows_its_attention(host, checkpoint
     assert all(tokens == keys == height * width for _, tokens, _, _, keys, _, height, width in layers)
 
 
+@pytest.mark.parametrize(("sampler", "listens"), [("euler_cfg_pp", True), ("euler", False)])
+def test_at_cfg_1_a_sampler_that_needs_the_negative_prompt_gets_it(host, checkpoints, sampler, listens):
+    first, second = (
+        generate(host, *generator_graph("sd2", cfg=1, sampler_name=sampler, negative=negative), level=1.0)[0]
+        for negative in ("fog", "rain")
+    )
+    assert torch.equal(first, second) != listens
+
+
+@pytest.mark.parametrize("cache", ["EasyCache", "LazyCache"])
+def test_a_step_cache_still_skips_steps_but_not_those_of_the_attention_map(host, checkpoints, cache):
+    graph, node = generator_graph("flux", steps=8)
+    uncached, _, expected = generate(host, graph, node, level=1.0)
+    eager = {"reuse_threshold": 3.0, "start_percent": 0.0, "end_percent": 1.0}
+    node.inputs["model"] = graph.add(cache, model=node.inputs["model"], **eager)[0]
+    picture, tapped, layers = generate(host, graph, node, level=1.0)
+    assert layers == expected
+    assert torch.equal(picture, tapped) and not torch.equal(picture, uncached)
+
+
 def test_a_grid_of_77_tokens_is_not_mistaken_for_the_prompt(host, checkpoints):
     wide = scene(0, (56, 88))
     counts = [
@@ -239,6 +259,16 @@ def test_running_out_of_memory_retries_with_smaller_tiles(host, checkpoints):
     ]
     low, high = host.fetch(graph, *levels)
     assert high.isfinite().all() and not torch.equal(low, high)
+
+
+def test_a_prior_that_the_checkpoint_evicts_is_back_for_the_next_frame(host, checkpoints):
+    frames = fogged_out((150, 203)).repeat(2, 1, 1, 1).movedim(1, -1)
+    graph, generator = generator_graph("sd2", fault="evict", steps=1, cfg=1)
+    levels = [
+        graph.add("BeyondHazeDehaze", image=frames, generator=generator[0], generative_level=n)[0] for n in (0, 1)
+    ]
+    low, high = host.fetch(graph, *levels)
+    assert not torch.equal(low[0], high[0]) and torch.equal(high[0], high[1])
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)

@@ -72,8 +72,19 @@ class ProbeFittedModel:
         return model, vae
 
 
+def _evict_the_packs_models() -> None:
+    loaded = comfy.model_management.current_loaded_models
+    others = [entry for entry in loaded if not hasattr(entry.real_model(), "weights_device")]
+    if not comfy.model_management.free_memory(1e30, comfy.model_management.get_torch_device(), others):
+        raise RuntimeError("The prior was evicted, and was not loaded again")
+
+
 class ProbeFaultyModel:
-    """``fault`` is ``nan``, ``cancel``, or ``memory``: running out of it on any side above 192 pixels."""
+    """``fault`` is ``nan``, ``cancel``, ``memory`` or ``evict``.
+
+    ``memory`` runs out of it on any side above 192 pixels. ``evict`` has ComfyUI unload the pack's models at each step,
+    as it does on a full GPU, and fails if they were not loaded.
+    """
 
     RETURN_TYPES, FUNCTION, INPUT_TYPES = ("MODEL",), "spoil", _inputs(model="MODEL", fault="STRING")
 
@@ -81,6 +92,8 @@ class ProbeFaultyModel:
         def denoise(_: Any, call: dict[str, Any]) -> Tensor:
             if fault == "memory" and max(call["input"].shape[2:]) > 24:
                 raise torch.OutOfMemoryError("out of memory")
+            if fault == "evict":
+                _evict_the_packs_models()
             if fault == "cancel":
                 comfy.model_management.interrupt_current_processing()
             return torch.full_like(call["input"], torch.nan if fault == "nan" else 0.1)
