@@ -146,6 +146,17 @@ def test_models_load_from_the_model_folder_and_from_extra_model_paths(host):
         with_model(host, "prior", "my generator.safetensors")
 
 
+def test_load_model_with_no_files_says_that_the_bundled_models_need_none(host):
+    for folder in (host.base / "models" / "beyondhaze", host.base / "elsewhere"):
+        for path in folder.glob("*.safetensors"):
+            path.unlink()
+    (shown,) = host.schema(LOAD)["input"]["required"]["file"][1]["options"]
+    assert "bundled models need no loading" in shown
+    for file in (shown, None):
+        with pytest.raises(GraphError, match=r"bundled models need no loading.*models.beyondhaze"):
+            host.call(LOAD, file=file)
+
+
 def test_missing_and_broken_weights_name_the_file_and_the_folder(host):
     with pytest.raises(GraphError, match=r"no file gone.safetensors in .*models.beyondhaze"):
         host.call(LOAD, file="gone.safetensors")
