@@ -39,7 +39,9 @@ class Degrade(io.ComfyNode):
                 ),
             ],
             outputs=[
-                io.Image.Output("image", tooltip="The degraded picture. JPEG would erase what is left of the scene."),
+                io.Image.Output(
+                    "image", tooltip="The degraded picture. Save it with 16 bits: 8 erase most of the scene."
+                ),
                 io.Image.Output("light_map", tooltip="The light that was blended in, with its glows."),
                 io.Mask.Output("weight_map", tooltip="How much of the scene each pixel keeps."),
                 io.Float.Output("severity", is_output_list=True, tooltip="Measured on each result."),

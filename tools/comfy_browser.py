@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from playwright.sync_api import Page, sync_playwright
 
@@ -38,8 +39,14 @@ def open_page(host: Host) -> Iterator[Page]:
 
 def open_workflow(page: Page, path: Path) -> None:
     """As a user does by dropping the file on the page."""
+    page.evaluate("delete app.graph.extra.beyondhaze")
     page.set_input_files("#comfy-file-input", path)
     page.wait_for_function("name => app.graph.extra.beyondhaze === name", arg=path.stem)
+
+
+def page_prompt(page: Page) -> dict[str, Any]:
+    """What Run would send: each node's type, and its inputs by name."""
+    return page.evaluate("async () => (await app.graphToPrompt()).output")
 
 
 def press_run(page: Page) -> None:

@@ -24,6 +24,7 @@
     }
     node.depth = Math.max(0, ...node.sources.map((source) => source.depth + 1));
     const shown = { LoadImage: [WIDTH, 360], PreviewImage: PICTURE, SaveImage: PICTURE, MaskPreview: PICTURE };
+    shown.SaveImageAdvanced = [PICTURE[0], PICTURE[1] + 80];
     node.setSize(shown[type] ?? [WIDTH, node.computeSize()[1]]);
     made.set(id, node);
   }

@@ -1,10 +1,12 @@
 """The pack as a whole: registration, help, workflows, and the page in a browser."""
 
 import json
+import os
+import re
 
 import pytest
 
-from comfy_browser import CHROMIUM, open_page, open_workflow, press_run
+from comfy_browser import CHROMIUM, open_page, open_workflow, page_prompt, press_run
 from comfy_host import PACK
 from make_workflows import declared_workflows
 from start import ROOT
@@ -14,6 +16,16 @@ NODE_IDS = [
     for name in ("Dehaze", "GenerativeMap", "CheckpointGenerator", "LoadModel", "Degrade", "Fog", "Score")
 ]
 WORKFLOWS = sorted((ROOT / "workflows").glob("*.json"))
+RELEASED_WORKFLOWS = sorted((ROOT / "tests" / "released" / "format1" / "workflows").glob("*.json"))
+# A saved workflow holds bare lists of values. These are the inputs that they stood for, and _ is the seed's control.
+RELEASED_WIDGETS = {
+    "BeyondHazeDehaze": "generative_level strength glow seed _ sequence",
+    "BeyondHazeGenerativeMap": "method",
+    "BeyondHazeCheckpointGenerator": "lora prompt negative steps cfg sampler_name scheduler resolution",
+    "BeyondHazeDegrade": "severity random_severity seed _",
+    "BeyondHazeFog": "method density color glow patchiness seed _ ground drift",
+    "BeyondHazeScore": "metric size other_metric",
+}
 needs_browser = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium or Chrome on the PATH")
 
 
@@ -25,6 +37,12 @@ def page(host):
 
 def test_every_node_registers(host):
     assert {name for name in host.get("/object_info").json() if "BeyondHaze" in name} == set(NODE_IDS)
+
+
+@pytest.mark.skipif("COMFYUI_PATH" in os.environ, reason="this is about the pinned ComfyUI")
+def test_the_pack_asks_for_the_comfyui_that_it_is_tested_on(host):
+    required = re.search(r'requires-comfyui = ">=(.*)"', (ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    assert required[1] == host.get("/system_stats").json()["system"]["comfyui_version"]
 
 
 @pytest.mark.parametrize("node_id", NODE_IDS)
@@ -64,7 +82,7 @@ def test_a_user_opens_the_main_workflow_and_presses_run(host, page):
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
 def test_every_workflow_opens_as_declared_and_runs_if_it_needs_no_checkpoint(host, page, path):
     open_workflow(page, path)
-    prompt = page.evaluate("async () => (await app.graphToPrompt()).output")
+    prompt = page_prompt(page)
     declared = declared_workflows()[path.stem]().nodes
     assert [node["class_type"] for node in prompt.values()] == [node.type for node in declared]
     for saved, node in zip(prompt.values(), declared, strict=True):
@@ -73,3 +91,40 @@ def test_every_workflow_opens_as_declared_and_runs_if_it_needs_no_checkpoint(hos
         assert {name: saved["inputs"][name] for name in expected} == expected, "run tools/make_workflows.py"
     if not any(node.type == "CheckpointLoaderSimple" for node in declared):
         assert any("images" in shown for shown in host.wait(host.queue_prompt(prompt)).values())
+
+
+def test_the_degrade_workflow_saves_16_bits(host):
+    graph = declared_workflows()["degrade-and-score"]()
+    saver = next(node for node in graph.nodes if node.title == "Degraded")
+    (file,) = host.wait(host.queue(graph, [saver]))[saver.id]["images"]
+    header = (host.base / file["type"] / file["filename"]).read_bytes()[:26]
+    assert file["type"] == "output" and header.startswith(b"\x89PNG") and header[24] == 16
+
+
+def released_inputs(host, node, links):
+    """What a node of a released workflow must send: its links and values, and the default of each input added since."""
+    sockets = host.schema(node["type"])["input"]
+    inputs = {slot["name"]: links[slot["link"]] for slot in node.get("inputs", []) if slot["link"] is not None}
+    if node["type"] not in RELEASED_WIDGETS:
+        return inputs
+    declared = sockets["required"] | sockets.get("optional", {})
+    defaults = {name: settings["default"] for name, (_, settings) in declared.items() if "default" in settings}
+    saved = zip(RELEASED_WIDGETS[node["type"]].split(), node["widgets_values"], strict=True)
+    return defaults | {name: value for name, value in saved if name != "_"} | inputs
+
+
+@needs_browser
+@pytest.mark.parametrize("path", RELEASED_WORKFLOWS, ids=lambda path: path.stem)
+def test_every_released_workflow_keeps_its_values_and_runs_if_it_needs_no_checkpoint(host, page, path):
+    saved = json.loads(path.read_text(encoding="utf-8"))
+    nodes = {str(node["id"]): node for node in saved["nodes"] if node["type"] != "MarkdownNote"}
+    links = {link: [str(source), slot] for link, source, slot, *_ in saved["links"]}
+    open_workflow(page, path)
+    prompt = page_prompt(page)
+    assert prompt.keys() == nodes.keys()
+    for key, node in nodes.items():
+        expected = released_inputs(host, node, links)
+        assert prompt[key]["class_type"] == node["type"]
+        assert {name: prompt[key]["inputs"].get(name) for name in expected} == expected
+    if not any(node["type"] == "CheckpointLoaderSimple" for node in nodes.values()):
+        press_run(page)

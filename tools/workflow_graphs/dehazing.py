@@ -39,10 +39,12 @@ def degrade_and_score() -> Workflow:
     graph = Workflow(
         note="Degrade makes the hazy half of a training pair, and Score measures how far it is from the clear half."
         "\n\nAt the paper's **severity** of 0.98 the scene is all but gone. Try 0.6 for a milder pair."
+        "\n\nThe result is saved with 16 bits, since 8 would keep about three levels of the scene."
     )
     photo = graph.add("LoadImage", "Clear photo", image="beyondhaze_night.jpg")
     pair = graph.add("BeyondHazeDegrade", image=photo[0])
-    graph.add("PreviewImage", "Degraded", images=pair[0])
+    sixteen_bits = {"format": "png", "format.bit_depth": "16-bit", "format.input_color_space": "sRGB"}
+    graph.add("SaveImageAdvanced", "Degraded", images=pair[0], filename_prefix="BeyondHaze_degraded", **sixteen_bits)
     graph.add("PreviewImage", "Light map", images=pair[1])
     for metric in ("psnr", "ssim", "haze"):
         graph.add("BeyondHazeScore", f"Score: {metric}", image=pair[0], reference=photo[0], metric=metric)
