@@ -1,102 +1,66 @@
-"""`dehaze`: the prior's faithful result, and the generator's change composited over it at full size."""
+"""`dehaze`: the prior's faithful result, and a generator's change laid over it at full size."""
 
-from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .defaults import GENERATIVE_LEVEL, MAX_STRENGTH
+from .defaults import BRIGHTNESS, GENERATIVE_LEVEL
 from .files.models import bundled
-from .generation.base import Generator, TileLayout
+from .generation.base import Generator
 from .generation.branches import Branches
+from .generation.painting import Painted, paint
 from .generation.tiling import Canvas
-from .imaging.resample import enlarged_bands
+from .imaging.resample import bands, resize
+from .imaging.scene import Scene, find_scene
 from .imaging.tensors import (
     check_image,
     check_mask,
     check_output,
+    check_seed,
     check_setting,
     colors,
     map_for_frame,
     result_like,
     size_of,
-    store_colors,
+    without_autocast,
 )
 from .prior.base import Prior
+from .prior.denoiser import Denoiser
+from .prior.faithful import Controls, faithful_bands
 from .progress import Progress, nth, portion, silent
 from .sequence import Steadier
 
 
-class Frame(NamedTuple):
-    index: int  # type: ignore[assignment]
-    hazy: Tensor
-    maps: Tensor
-    drift: tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Job:
-    """The settings of one `dehaze` call, and the steps that `generative_map` repeats."""
-
-    image: Tensor
-    prior: Prior
-    branches: Branches | None
-    protect: Tensor | None
-    strength: float
-    glow: float
-    seed: int
-    steadier: Steadier | None
-    """Its state before the first frame."""
-
-    @property
-    def presence(self) -> float:
-        """Below full strength, the generator fades out with the prior."""
-        return min(self.strength, 1.0)
-
-    @property
-    def prior_share(self) -> float:
-        """Roughly how much of a frame's time the prior takes."""
-        return 1.0 if self.branches is None else 0.1
-
-    def frames(self, progress: Progress, steadier: Steadier | None = None) -> Iterator[Frame]:
-        steadier = steadier or copy(self.steadier)
-        for index in range(len(self.image)):
-            hazy = colors(self.image[index : index + 1].to(self.prior.weights_device, torch.float32))
-            report = portion(nth(progress, index, len(self.image)), 0, self.prior_share / 2)
-            maps = self.prior.estimate(hazy, self.glow, report)
-            check_output(maps, "The prior")
-            if steadier is None:
-                yield Frame(index, hazy, maps, (0.0, 0.0))
-            else:
-                yield Frame(index, hazy, steadier.steady(hazy, maps), steadier.drift)
-
-    def faithful_bands(self, frame: Frame, progress: Progress) -> Iterator[tuple[slice, Tensor, Tensor]]:
-        for rows, restored, lost in self.prior.restore(frame.hazy, frame.maps):
-            yield rows, _at_strength(frame.hazy[..., rows, :], restored, self.strength), lost
-            progress(rows.stop / frame.hazy.shape[2])
-
-    def canvas(self, frame: Frame, faithful: Tensor, lost: Tensor, layout: TileLayout) -> tuple[Canvas, Tensor | float]:
-        """The generator's view of a frame, and where it may act: 1, or a full-size mask on the prior's device."""
-        unprotected: Tensor | float = 1.0
-        if self.protect is not None:
-            unprotected = 1 - map_for_frame(self.protect, frame.index, size_of(lost), frame.hazy.device)
-            lost = lost.to(frame.hazy.device) * unprotected
-        return Canvas.of(frame.hazy, faithful, lost, layout, self.seed, frame.drift), unprotected
-
-
 @dataclass(frozen=True)
 class Dehazed:
+    """Holds nothing of the input or of the prior, so both can be reused at once."""
+
     image: Tensor
     """Shaped like the input, float32."""
     lost: Tensor
     """``[B, 1, H, W]``: 0 where the scene survived the haze, 1 where too little did to be restored."""
-    job: Job = field(repr=False)
+    haze: Tensor
+    """``[B, 3, H, W]``: the light that was taken away. Added to ``image``, it puts the haze back."""
+    branches: Branches | None = field(repr=False)
+    """The generator, which only the map's ``attention`` method runs again."""
+    painted: list[Painted | None] = field(default_factory=list, repr=False)
+    small_transmissions: list[tuple[Scene, Tensor]] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def transmission(self) -> Tensor:
+        """``[B, 1, H, W]``: the prior's estimate of how much of the scene came through the haze, from 0 to 1."""
+        transmission = torch.empty_like(self.lost)
+        for frame, (scene, small) in zip(transmission.split(1), self.small_transmissions, strict=True):
+            scene.store_map(frame, resize(small.to(frame.device), scene.size).clamp_(0, 1))
+            scene.fill_outside(frame, 1.0)
+        return transmission
 
 
 @torch.no_grad()
+@without_autocast()
 def dehaze(
     image: Tensor,
     generative_level: float = GENERATIVE_LEVEL,
@@ -104,75 +68,97 @@ def dehaze(
     glow: float = 1.0,
     seed: int = 0,
     *,
+    brightness: float = BRIGHTNESS,
+    denoise: float = 1.0,
+    veil: float = 1.0,
+    keep_color: float = 0.0,
+    mask: Tensor | None = None,
+    protect: Tensor | None = None,
     generator: Generator | None = None,
     prior: Prior | None = None,
-    protect: Tensor | None = None,
+    denoiser: Denoiser | None = None,
     sequence: bool | Steadier = False,
     progress: Progress = silent,
 ) -> Dehazed:
     """Remove haze and glow from ``image`` ``[B, C, H, W]``, float sRGB in 0..1, at its own size.
 
+    Black bars, white borders and pixels under alpha 0 stay as they are, and a 360 photo still meets at its join.
+
     Args:
-        generative_level: from 0, only what the camera recorded, to 1, also clean, sharpen and fill in.
+        generative_level: from 0, only what the camera recorded, to 1, also what was clipped or too faint.
         strength: from 0, the input, through 1, to 1.5.
         glow: the share of the glow around lamps that is removed, from 0 to 1.
-        seed: of the generator's noise. Global random state is left alone.
-        generator, prior: replace the bundled models, which run on the image's device.
-        protect: a mask ``[H, W]``, ``[B, H, W]`` or ``[B, 1, H, W]`` of any size. Where it is 1, the result is the
-            prior's faithful one.
+        seed: of a diffusion generator's noise. The bundled generator has none. Global random state is left alone.
+        brightness: from 0, as dark as taking the haze's light away leaves it, to 1, the photo's own mid-tones.
+        denoise: from 0, which leaves the grain, to 1, which leaves less than the photo had.
+        veil: how much of the veil goes, from 0, which removes only glow, through 1, to 1.5.
+        keep_color: from 0, which removes the haze's cast, to 1, which keeps the photo's own hues.
+        mask: ``[H, W]``, ``[B, H, W]`` or ``[B, 1, H, W]`` of any size. Where it is 0, the result is the input.
+        protect: a mask too. Where it is 1, the result is the prior's faithful one.
+        generator, prior, denoiser: replace the bundled models, which run on the image's device.
         sequence: treat the batch as the frames of a video. Otherwise each image comes out as if run alone.
             To feed a long video in pieces, pass the same `Steadier` with each.
     """
     check_image(image)
     check_setting("generative_level", generative_level)
-    check_setting("strength", strength, high=MAX_STRENGTH)
-    check_setting("glow", glow)
-    protect = None if protect is None else check_mask(protect, "protect")
-    if prior is None:
-        prior = bundled("prior", image.device)
-    if generator is None and generative_level > 0 and strength > 0:
-        generator = bundled("generator", image.device)
-    if not isinstance(prior, Prior):
-        raise TypeError(f"prior must be a dehazing prior, not a {type(prior).__name__}")
-    if generator is not None and not isinstance(generator, Generator):
-        raise TypeError(f"generator must be a generator, not a {type(generator).__name__}")
-    branches = Branches(generator, generative_level) if generator is not None and strength > 0 else None
+    controls, seed = Controls(strength, glow, veil, brightness, keep_color, denoise), check_seed(seed)
+    mask, protect = (None if x is None else check_mask(x, name) for x, name in ((mask, "mask"), (protect, "protect")))
+    prior = _model(prior, Prior, "prior", image.device)
+    denoiser = _model(denoiser, Denoiser, "denoiser", prior.weights_device) if denoise and strength else None
+    branches = None
+    if strength and (generative_level or generator is not None):
+        branches = Branches(_model(generator, Generator, "generator", image.device), generative_level, min(strength, 1))
     steadier = Steadier() if sequence is True else sequence or None
-    job = Job(image, prior, branches, protect, strength, glow, seed, copy(steadier))
+    lost, haze = torch.empty(len(image), 1, *size_of(image), device=image.device), result_like(colors(image))
+    result = Dehazed(result_like(image), lost, haze, branches)
 
-    result = Dehazed(result_like(image), torch.empty(len(image), 1, *size_of(image), device=image.device), job)
-    for frame in job.frames(progress, steadier):
-        report = nth(progress, frame.index, len(image))
-        picture, lost = (x[frame.index : frame.index + 1] for x in (result.image, result.lost))
-        for rows, faithful, lost_band in job.faithful_bands(
-            frame, portion(report, job.prior_share / 2, job.prior_share)
-        ):
-            store_colors(picture[..., rows, :], faithful)
-            lost[..., rows, :] = lost_band.clamp(0, 1)
+    for index, (frame, picture, lost, haze) in enumerate(
+        zip(*(batch.split(1) for batch in (image, result.image, result.lost, result.haze)), strict=True)
+    ):
+        report, half = nth(progress, index, len(image)), 1.0 if branches is None else 0.5
+        scene = find_scene(frame)
+        photo = scene.picture(frame, prior.weights_device)
+        view = prior.view(photo)
+        maps = prior.estimate(view, glow, portion(report, 0, 0.2 * half))
+        check_output(maps, "The prior")
+        maps = maps if steadier is None else steadier.steady(view, maps)
+        result.small_transmissions.append((scene, prior.transmission(maps).to("cpu", copy=True)))
+        for rows, *band in faithful_bands(photo, view, maps, prior, denoiser, controls, portion(report, 0.2 * half, half)):
+            scene.store_colors(picture, band[0], rows)
+            scene.store_map(lost, band[1].clamp(0, 1), rows)
         if branches is not None:
-            canvas, unprotected = job.canvas(frame, colors(picture), lost, branches.generator.layout)
-            change = branches.change(canvas, generative_level, portion(report, job.prior_share, 1), frame.index)
-            if change is not None:
-                _composite(picture, change * job.presence, unprotected)
+            allowed = _allowed(scene, index, mask, protect, photo.device)
+            open_to_paint = scene.cut(lost) if allowed is None else scene.cut(lost).to(photo.device) * allowed
+            drift = (0.0, 0.0) if steadier is None else steadier.drift
+            canvas = Canvas.of(photo, colors(scene.cut(picture)), open_to_paint, branches.generator.layout, seed, drift)
+            result.painted.append(paint(picture, scene, canvas, branches, allowed, index, portion(report, half, 1)))
+        scene.fill_outside(picture, frame)
+        scene.fill_outside(lost, 0.0)
+        _keep_unmasked(frame, picture, None if mask is None else map_for_frame(mask, index, size_of(frame), frame.device))
+        torch.sub(colors(frame), colors(picture), out=haze).clamp_min_(0)
         report(1.0)
     return result
 
 
-def _at_strength(hazy: Tensor, restored: Tensor, strength: float) -> Tensor:
-    if strength == 1:
-        return restored
-    if strength < 1:
-        return torch.lerp(hazy, restored, strength) if strength > 0 else hazy
-    # Going on in a straight line would clip the shadows, so what was darkened goes on by its ratio.
-    ratio = (restored / hazy.clamp_min(1e-6)).clamp_max(1)
-    return torch.where(restored < hazy, restored * ratio ** (strength - 1), torch.lerp(hazy, restored, strength)).clamp(
-        0, 1
-    )
+def _model(given: Any, kind: type, name: str, device: torch.device) -> Any:
+    if given is None:
+        return bundled(name, device)
+    if not isinstance(given, kind):
+        raise TypeError(f"{name} must be a {name}, not a {getattr(given, 'kind', type(given).__name__)}")
+    return given
 
 
-def _composite(picture: Tensor, change: Tensor, unprotected: Tensor | float) -> None:
-    """Add the enlarged ``change`` to ``picture``, which so keeps all detail finer than the working size."""
-    for rows, band in enlarged_bands(change, size_of(picture)):
-        if isinstance(unprotected, Tensor):
-            band *= unprotected[..., rows, :]
-        store_colors(picture[..., rows, :], band.to(picture.device).add_(colors(picture[..., rows, :])).clamp_(0, 1))
+def _allowed(scene: Scene, index: int, mask: Tensor | None, protect: Tensor | None, device: torch.device) -> Tensor | None:
+    """Where a generator may act. None for everywhere."""
+    allowed = None if protect is None else 1 - scene.map_for_frame(protect, index, device)
+    if mask is None:
+        return allowed
+    # The mask's soft edge fades the whole result later.
+    inside = scene.map_for_frame(mask, index, device).ceil()
+    return inside if allowed is None else allowed * inside
+
+
+def _keep_unmasked(frame: Tensor, picture: Tensor, mask: Tensor | None) -> None:
+    if mask is not None:
+        for rows in bands(size_of(frame), frame.device):
+            picture[..., rows, :] = torch.lerp(frame[..., rows, :].float(), picture[..., rows, :], mask[..., rows, :])

@@ -58,6 +58,10 @@ def stamp(kind: str, settings: dict[str, Any], version: int = 1) -> dict[str, st
 
 def read_stamp(path: Path) -> tuple[str, dict[str, Any]]:
     """The kind and the settings of one of our files."""
+    return _read_header(path)[1:]
+
+
+def _read_header(path: Path) -> tuple[int, str, dict[str, Any]]:
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path.name} in {path.parent}")
     try:
@@ -70,7 +74,7 @@ def read_stamp(path: Path) -> tuple[str, dict[str, Any]]:
     try:
         header = json.loads(metadata[_HEADER_KEY])
         if header["format"] <= FORMAT_VERSION:
-            return str(header["kind"]), {**header["settings"]}
+            return header["format"], str(header["kind"]), {**header["settings"]}
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{path} has a damaged header: {error!r}") from error
     raise ValueError(f"{path} has format {header['format']}, from a newer BeyondHaze: update to open it")
@@ -87,14 +91,12 @@ def save_model(model: StoredModel, path: Path, dtype: torch.dtype = torch.float1
 
 
 def load_model(path: str | Path, device: torch.device | str = "cpu") -> StoredModel:
-    """Load a prior, generator or fog model that a training script wrote: float32, frozen, in eval mode."""
+    """Load a prior, denoiser, generator or fog model that a training script wrote: float32, frozen, in eval mode."""
     path = Path(path)
-    kind, settings = read_stamp(path)
+    version, kind, settings = _read_header(path)
     if kind not in _CLASSES:
         raise ValueError(f"{path} holds a {kind}, which does not load on its own")
-    module, name = (
-        _FORMAT_1_CLASSES if json.loads(safe_open(path, "pt").metadata()[_HEADER_KEY])["format"] == 1 else _CLASSES
-    )[kind]
+    module, name = (_FORMAT_1_CLASSES if version == 1 else _CLASSES)[kind]
     model_class = getattr(import_module(module, __package__), name)
     with torch.inference_mode(False):
         try:
@@ -114,5 +116,5 @@ def load_as(model_class: type[Model], path: str | Path, device: torch.device | s
 
 @cache
 def bundled(name: str, device: torch.device) -> Any:
-    """The shipped ``prior``, ``generator`` or ``fog`` model, loaded once per device."""
+    """The shipped ``prior``, ``denoiser``, ``generator`` or ``fog`` model, loaded once per device."""
     return load_model(BUNDLED / f"{name}.safetensors", device)

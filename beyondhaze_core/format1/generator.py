@@ -1,6 +1,5 @@
-"""The bundled generator: a small pixel-space diffusion model of what the faithful result lacks."""
+"""The compact generator of format 1: a small pixel-space diffusion model of what the faithful result lacks."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +17,6 @@ from ..imaging.resample import blur, dilate, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress
 
-_WORDS = ("a", "an", "image", "with", "dehazed", "high-resolution", "slight", "no", "degradation", "generation")
 _WORD_WIDTH = 32
 _BANDS = 4
 # The model diffuses the residual over the faithful result, scaled up to about unit variance.
@@ -58,14 +56,16 @@ class Format1Generator(StoredModel):
     """
 
     kind = "compact-generator"
-    layout = TileLayout(max_pixels=1920 * 1200, tile=576, overlap=32, multiple=16, fill_holes=True)
+    layout = TileLayout(max_pixels=1920 * 1200, tile=576, overlap=32, multiple=16)
+    # Attention runs only at 1/16 size here, so a LoRA also takes the UNet's residual blocks.
+    lora_targets = r"unet\..*\.(to_q|to_k|to_v|to_out\.0|conv1|conv2|time_emb_proj)"
     words: Tensor
 
     def __init__(self, widths: Sequence[int] = (24, 48, 64, 96, 128), steps: int = 1) -> None:
         super().__init__(widths=list(widths), steps=steps)
         full, half, *inner = widths
         self.steps = steps
-        self.register_buffer("words", torch.randn(len(_WORDS), _WORD_WIDTH))
+        self.register_buffer("words", torch.randn(len(prompts.WORDS), _WORD_WIDTH))
         self.enter = _conv(10 + 3 * _BANDS, full)
         self.down_to_half = nn.Sequential(nn.SiLU(), _conv(full, half, 4, 2), _Residual(half))
         self.down_to_quarter = _conv(half, inner[0], 2, 2)
@@ -103,9 +103,7 @@ class Format1Generator(StoredModel):
         return scheduler
 
     def embed(self, texts: Sequence[str]) -> Tensor:
-        """Fixed embeddings with one slot per word, so that the high prompt joins the words of two trained ones."""
-        present = [[word in re.findall(r"[a-z-]+", text.lower()) for word in _WORDS] for text in texts]
-        return torch.tensor(present, device=self.words.device)[..., None] * self.words
+        return prompts.words_in(texts).to(self.words)[..., None] * self.words
 
     def forward(self, noisy: Tensor, timestep: Tensor, embedding: Tensor, condition: Tensor) -> Tensor:
         """Predict the scaled residual. ``condition`` stacks hazy, faithful and lost; sides must divide by 16."""
@@ -128,7 +126,7 @@ class Format1Generator(StoredModel):
             residual = residual + _RESIDUAL_SCALE * (gains[:, :1] * grey + gains[:, 1:] * (band - grey))
         return torch.lerp(residual.mean(1, keepdim=True), residual, colorfulness(hazy))
 
-    def denoise(self, target: Tensor, texts: Sequence[str], hazy: Tensor, faithful: Tensor, lost: Tensor) -> Tensor:
+    def training_picture(self, target: Tensor, texts: Sequence[str], hazy: Tensor, faithful: Tensor, lost: Tensor) -> Tensor:
         """For training: noise ``target`` to one of the sampler's timesteps, and return the picture predicted."""
         scheduler = self.scheduler()
         timesteps = scheduler.timesteps[torch.randint(self.steps, (len(target),))].to(target.device)

@@ -1,4 +1,4 @@
-"""The bundled prior: a network reads a thumbnail and sets a smoothly varying tone curve for the full-size photo."""
+"""The compact prior of format 1: a network reads a thumbnail and sets a smoothly varying tone curve for the full-size photo."""
 
 from collections.abc import Iterator
 
@@ -50,11 +50,6 @@ class Format1Prior(Prior):
         settings, lost = round_off(maps).split(CURVE_CHANNELS, dim=1)
         for rows, band in enlarged_bands(torch.cat([coefficients(settings), lost], dim=1), size_of(image)):
             yield rows, apply_curve(planar(image[..., rows, :]).clamp(0, 1), band[:, :-1]), band[:, -1:]
-
-    def forward(self, image: Tensor, glow: float = 1.0) -> tuple[Tensor, Tensor]:
-        """The faithful result ``[B, 3, H, W]`` and the lost signal ``[B, 1, H, W]``, for a whole batch at once."""
-        _, faithful, lost = zip(*self.restore(image, self.estimate(image, glow)), strict=True)
-        return torch.cat(faithful, dim=2), torch.cat(lost, dim=2)
 
 
 def round_off(maps: Tensor, factor: int = 3) -> Tensor:

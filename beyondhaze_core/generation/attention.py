@@ -1,5 +1,6 @@
 """BeyondHaze Eq. 8 to 10: how much the high branch attends to itself rather than to the low branch."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -42,15 +43,23 @@ def tapping(unet: nn.Module, tap: AttentionTap | None, grid: Size) -> Iterator[N
 
 def _watch(layer: Any, tap: AttentionTap, finest: Size, hooks: ExitStack) -> None:
     queries: list[Tensor] = []
+    # Hooks belong to the model, which another thread may be running at the same time.
+    thread = threading.get_ident()
 
     def by_head(tokens: Tensor) -> Tensor:
         return tokens[0].unflatten(1, (layer.heads, -1)).transpose(0, 1)
 
+    def on_queries(_: nn.Module, __: Any, output: Tensor) -> None:
+        if threading.get_ident() == thread:
+            queries.append(output)
+
     def on_keys(_: nn.Module, __: Any, keys: Tensor) -> None:
+        if threading.get_ident() != thread:
+            return
         grid = finest
         while grid[0] * grid[1] > keys.shape[1]:
             grid = (-(-grid[0] // 2), -(-grid[1] // 2))
         tap(by_head(queries.pop()), by_head(keys), grid)
 
-    hooks.enter_context(layer.to_q.register_forward_hook(lambda _, __, output: queries.append(output)))
+    hooks.enter_context(layer.to_q.register_forward_hook(on_queries))
     hooks.enter_context(layer.to_k.register_forward_hook(on_keys))

@@ -27,8 +27,6 @@ class TileLayout:
     """The sides and offsets of every tile divide by this."""
     min_pixels: int = 0
     """Smaller photos are enlarged to this area first."""
-    fill_holes: bool = False
-    """The generator cannot paint across an opaque patch, so the highest levels copy its surroundings into it."""
 
 
 @dataclass(frozen=True)

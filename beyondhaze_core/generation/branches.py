@@ -11,14 +11,15 @@ from ..imaging.tensors import check_output, size_of
 from ..progress import Progress, portion
 from .attention import generative_score
 from .base import Generator, Tile
-from .holes import filled, find_holes
 from .tiling import Canvas
 
 # Queries and keys are kept up to this size, so that the map runs only the low branch. Beyond it, it reruns both.
 _MEMORY_BYTES = 128 * 2**20
 
-# Copying can mistake a blank wall for a patch of fog, so it starts only above the default level.
-_FILLING_FROM = 0.75
+_UNEQUAL_BRANCHES = (
+    "The generator ran different layers at the two levels, as it does under a cache that skips steps. "
+    "Remove the cache, or use the map's difference method."
+)
 
 Layers = list[tuple[Tensor, Tensor]]
 
@@ -29,17 +30,20 @@ class Branches:
 
     generator: Generator
     level: float
+    presence: float
+    """Below full strength, the generator fades out with the prior."""
     _kept: dict[tuple[int, Size, Size], Layers] = field(default_factory=dict)
     _room: float = field(default_factory=lambda: _MEMORY_BYTES)
 
-    def change(self, canvas: Canvas, level: float, progress: Progress, frame: int | None = None) -> Tensor | None:
-        """What ``level`` adds to the faithful result, at the working size. Given ``frame``, keep its attention."""
+    def change(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor | None:
+        """What the level adds to the faithful result, at the working size. The high branch's attention is kept."""
+        level = self.level
         share = self.generator.share(level, canvas.crop(canvas.whole.lost))
         if share is None:
             return None
 
         def run(tile: Tile, report: Progress) -> Tensor:
-            if frame is None or level == 0 or self._room <= 0:
+            if level == 0 or self._room <= 0:
                 picture = self.generator.generate(tile, level, report)
             else:
                 picture, layers, self._room = self._high(tile, report, self._room)
@@ -48,14 +52,7 @@ class Branches:
             check_output(picture, "The generator")
             return picture.to(tile.faithful).clamp(0, 1) - tile.faithful
 
-        change = canvas.map_tiles(run, progress) * share
-        if not canvas.layout.fill_holes or level <= _FILLING_FROM:
-            return change
-        hazy, faithful, lost = (canvas.crop(x) for x in (canvas.whole.hazy, canvas.whole.faithful, canvas.whole.lost))
-        if (holes := find_holes(hazy, lost)) is None:
-            return change
-        holes = holes * (level - _FILLING_FROM) / (1 - _FILLING_FROM)
-        return change.lerp_(filled(faithful + change, holes) - faithful, resize(holes, canvas.size))
+        return canvas.map_tiles(run, progress) * (self.presence * share)
 
     def attention(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor:
         """``s_gen - s_res`` at the working size, averaged over heads, layers and the tapped steps.
@@ -63,26 +60,32 @@ class Branches:
         It fades with the share of the high branch that reached the picture.
         """
         share = self.generator.share(self.level, canvas.crop(canvas.whole.lost))
+        if share is None or self.level == 0:
+            return torch.zeros_like(canvas.crop(canvas.whole.lost))
 
         def run(tile: Tile, report: Progress) -> Tensor:
             high = self._kept.get((frame, tile.corner, size_of(tile.hazy)))
             if high is None:
                 high, report = self._high(tile, portion(report, 0, 0.5))[1], portion(report, 0.5, 1)
             scores: dict[Size, Tensor] = {}
-            remaining = iter(high)
+            remaining = list(high)
 
             def compare(_: Tensor, low_keys: Tensor, grid: Size) -> None:
-                queries, keys = (x.to(low_keys.device) for x in next(remaining))
+                if not remaining:
+                    raise ValueError(_UNEQUAL_BRANCHES)
+                queries, keys = (x.to(low_keys.device) for x in remaining.pop(0))
                 scores[grid] = scores.get(grid, 0) + generative_score(queries, keys, low_keys).view(1, 1, *grid)
 
             self.generator.generate(tile, 0.0, report, compare)
             if not scores:
                 raise ValueError("This generator exposes no self-attention. Use the map's difference method.")
+            if remaining:
+                raise ValueError(_UNEQUAL_BRANCHES)
             score = torch.stack([resize(total, size_of(tile.hazy)) for total in scores.values()]).sum(0) / len(high)
             check_output(score, "The generator's attention")
             return 2 * score - 1
 
-        return canvas.map_tiles(run, progress) * (0 if share is None else share)
+        return canvas.map_tiles(run, progress) * (self.presence * share)
 
     def _high(self, tile: Tile, progress: Progress, room: float = math.inf) -> tuple[Tensor, Layers, float]:
         """The picture, its queries and keys, and the bytes of ``room`` left: negative if they did not all fit."""

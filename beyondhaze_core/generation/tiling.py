@@ -42,6 +42,10 @@ class Canvas:
         moved = round(drift[0] * size[0]), round(drift[1] * size[1])
         return cls(Tile(hazy, faithful, lost, seed % 2**64, (0, 0), size_of(hazy), moved), size, layout)
 
+    def converted(self, convert: Callable[[Tensor], Tensor]) -> "Canvas":
+        hazy, faithful, lost = map(convert, (self.whole.hazy, self.whole.faithful, self.whole.lost))
+        return replace(self, whole=replace(self.whole, hazy=hazy, faithful=faithful, lost=lost))
+
     def crop(self, padded: Tensor) -> Tensor:
         return padded[..., : self.size[0], : self.size[1]]
 
@@ -60,6 +64,8 @@ class Canvas:
         whole, overlap = self.whole, min(self.layout.overlap, side // 4)
         down, across = (spans(length, side, overlap, self.layout.multiple) for length in whole.frame)
         windows = [(rows, columns) for rows in down for columns in across]
+        if len(windows) == 1:
+            return self.crop(run(whole, progress).to(whole.hazy))
         weights = torch.zeros(whole.frame, device=whole.hazy.device)
         total = weights
         for index, (rows, columns) in enumerate(windows):

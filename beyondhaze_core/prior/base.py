@@ -10,11 +10,22 @@ from ..progress import Progress, silent
 
 
 class Prior(StoredModel):
-    """Dehazes in two steps, so that a video's estimates can be steadied between them."""
+    """Dehazes in steps, so that a video's estimates can be steadied between them.
+
+    A new prior needs only `estimate` and `restore`.
+    """
+
+    def view(self, image: Tensor) -> Tensor:
+        """The copy of ``image`` ``[B, 3, H, W]`` that `estimate` and `fit` are given: by default, the image itself."""
+        return image
 
     def estimate(self, image: Tensor, glow: float, progress: Progress) -> Tensor:
         """Small maps ``[B, C, h, w]`` of the haze in ``image`` ``[B, 3, H, W]``. The last one is the lost signal."""
         raise NotImplementedError
+
+    def fit(self, image: Tensor, maps: Tensor) -> Tensor:
+        """The steadied ``maps`` as `restore` needs them for this very frame. The last one is still the lost signal."""
+        return maps
 
     def restore(self, image: Tensor, maps: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Yield ``(rows, faithful result, lost signal)`` for each band of ``image``."""
@@ -30,5 +41,9 @@ class Prior(StoredModel):
 
     def whole(self, image: Tensor, glow: float = 1.0) -> tuple[Tensor, Tensor]:
         """The faithful result ``[B, 3, H, W]`` and the lost signal ``[B, 1, H, W]``, for a small batch at once."""
-        _, faithful, lost = zip(*self.restore(image, self.estimate(image, glow, silent)), strict=True)
+        view = self.view(image)
+        return self.restore_whole(image, self.fit(view, self.estimate(view, glow, silent)))
+
+    def restore_whole(self, image: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+        _, faithful, lost = zip(*self.restore(image, maps), strict=True)
         return torch.cat(faithful, dim=2), torch.cat(lost, dim=2)

@@ -81,8 +81,11 @@ class CompactPrior(Prior):
         changes = torch.cat([2 * shift, lift, slope, torch.tanh(saturation), 3 * local_color], dim=1)
         return torch.cat([2 * shares, gate * changes], dim=1)
 
+    def view(self, image: Tensor) -> Tensor:
+        return resize(image, (self.side, self.side)).clamp(0, 1).contiguous()
+
     def estimate(self, image: Tensor, glow: float, progress: Progress = silent) -> Tensor:
-        decided = self.decide(resize(image, (self.side, self.side)).clamp(0, 1))
+        decided = self.decide(self.view(image))
         veil = F.interpolate(torch.lerp(decided.veil_under_glow, decided.veil, glow), scale_factor=2)
         gain, knee = decided.glow.chunk(2, dim=1)
         return torch.cat([veil, glow * gain, knee, decided.transmission.sigmoid(), decided.lost.sigmoid()], dim=1)
@@ -100,15 +103,17 @@ class CompactPrior(Prior):
     def transmission(self, maps: Tensor) -> Tensor:
         return maps[:, -2:-1]
 
-    def restore(self, image: Tensor, maps: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    def fit(self, image: Tensor, maps: Tensor) -> Tensor:
         veil, glow, _, lost = maps.split([_VEIL, _GLOW, 1, 1], dim=1)
-        small = resize(image, size_of(maps)).clamp(0, 1)
+        small = F.avg_pool2d(image, 2)
         settings = self.veil_curve(dim_glow(small, *glow.exp().chunk(2, dim=1)), F.avg_pool2d(veil, 2))
         # Blurred once enlarged, because bilinear enlargement alone would leave creases in a sky.
         rounded = blur(resize(torch.cat([glow, settings, lost], dim=1), (self.side, self.side)), 1.0)
         glow, settings, lost = rounded.split([_GLOW, 9, 1], dim=1)
-        terms = torch.cat([glow.exp(), stretch_terms(*settings.chunk(3, dim=1)), lost], dim=1)
-        for rows, band in enlarged_bands(terms, size_of(image)):
+        return torch.cat([glow.exp(), stretch_terms(*settings.chunk(3, dim=1)), lost], dim=1)
+
+    def restore(self, image: Tensor, maps: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        for rows, band in enlarged_bands(maps, size_of(image)):
             dimmed = dim_glow(planar(image[..., rows, :]).clamp(0, 1), band[:, :3], band[:, 3:_GLOW])
             yield rows, stretch(dimmed, band[:, _GLOW:-1]).clamp_(0, 1), band[:, -1:]
 

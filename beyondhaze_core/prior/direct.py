@@ -27,8 +27,8 @@ class DirectPrior(Prior):
     def estimate(self, image: Tensor, glow: float, progress: Progress) -> Tensor:
         small = resize(image, fit_pixels(size_of(image), self.working_pixels)).clamp(0, 1)
         guide = bundled("prior", torch.device("cpu"))
-        without_glow, lost = guide(small.cpu())
-        kept_glow = guide(small.cpu(), glow)[0] - without_glow if glow < 1 else torch.zeros(())
+        without_glow, lost = guide.whole(small.cpu())
+        kept_glow = guide.whole(small.cpu(), glow)[0] - without_glow if glow < 1 else torch.zeros(())
         change = self.predict(small, progress) - small + kept_glow.to(small)
         return torch.cat([change, lost.to(small)], dim=1)
 

@@ -1,0 +1,133 @@
+"""The bundled generator: a small U-Net that paints, in one pass, what the faithful result lacks."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..files.models import StoredModel
+from ..imaging.color import colorfulness
+from ..imaging.resample import blur, resize
+from ..imaging.tensors import size_of
+from ..progress import Progress
+from . import prompts
+from .base import AttentionTap, Tile, TileLayout
+
+_PROMPT = 32
+_HEADS = 2
+
+
+class _Block(nn.Module):
+    """A residual block whose features the prompt scales and shifts."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv1, self.conv2 = nn.Conv2d(width, width, 3, padding=1), nn.Conv2d(width, width, 3, padding=1)
+        self.prompt = nn.Linear(_PROMPT, 2 * width)
+
+    def forward(self, x: Tensor, prompt: Tensor) -> Tensor:
+        scale, shift = self.prompt(prompt)[..., None, None].chunk(2, dim=1)
+        return x + self.conv2(F.silu(torch.addcmul(shift, self.conv1(F.silu(x)), 1 + scale)))
+
+
+class _SelfAttention(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(self, x: Tensor, tap: AttentionTap | None) -> Tensor:
+        tokens = self.norm(x.flatten(2).mT)
+        q, k, v = (f(tokens).unflatten(2, (_HEADS, -1)).transpose(1, 2) for f in (self.query, self.key, self.value))
+        if tap is not None:
+            tap(q[0], k[0], size_of(x))
+        return x + self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)).mT.view_as(x)
+
+
+class CompactGenerator(StoredModel):
+    """Sees every photo as a square of ``side`` pixels, since a glow has the same shape at any resolution.
+
+    ``widths`` are its channels at 1/2 to 1/16 of that. It is not a diffusion model, and draws no noise.
+    """
+
+    kind = "compact-generator"
+    format_version = 2
+    layout = TileLayout(max_pixels=1280 * 960, tile=2**14, overlap=64, multiple=1)
+    lora_targets = r"attention\.(query|key|value|out)|(down|up)\.\d\.(conv1|conv2|prompt)"
+
+    def __init__(self, widths: Sequence[int] = (16, 32, 48, 64), side: int = 256) -> None:
+        super().__init__(widths=list(widths), side=side)
+        self.side = side
+        self.words = nn.Sequential(nn.Linear(len(prompts.WORDS), _PROMPT), nn.SiLU())
+        self.enter = nn.Conv2d(12, widths[0], 2, 2)
+        self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in zip(widths, widths[1:], strict=False))
+        self.down = nn.ModuleList(_Block(width) for width in widths[1:])
+        self.attention, self.middle = _SelfAttention(widths[-1]), _Block(widths[-1])
+        self.widen = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in zip(widths, widths[1:], strict=False))
+        self.up = nn.ModuleList(_Block(width) for width in widths[:-1])
+        self.leave = nn.Conv2d(widths[0], 8, 1)
+        for parameter in self.leave.parameters():
+            nn.init.zeros_(parameter)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(
+        self, texts: Sequence[str], hazy: Tensor, faithful: Tensor, lost: Tensor, tap: AttentionTap | None = None
+    ) -> Tensor:
+        """The picture that each of ``texts`` asks for, at the size of ``faithful``."""
+        device, square = faithful.device.type, (self.side, self.side)
+        with torch.autocast(device, enabled=False):
+            seen_hazy, seen, seen_lost = (resize(x, square) for x in (hazy, faithful, lost))
+            inputs = self._inputs(seen_hazy, seen, seen_lost)
+        head = self._unet(inputs, self.words(prompts.words_in(texts).to(faithful)), tap)
+        with torch.autocast(device, enabled=False):
+            tone, detail, sharpness = head.split([3, 3, 2], dim=1)
+            base = F.avg_pool2d(seen, 2)
+            # Both terms scale with the picture's own light, so black stays black.
+            change = base * torch.expm1(2 * torch.tanh(tone)) + detail * (0.1 * base.mean(1, keepdim=True))
+            change = torch.lerp(change.mean(1, keepdim=True), change, colorfulness(seen_hazy))
+            gains = torch.cat([-torch.sigmoid(3 * sharpness[:, :1] - 4), 2 * torch.tanh(sharpness[:, 1:])], dim=1)
+            change, base, gains = (resize(x, size_of(faithful)) for x in (_rounded(change), _rounded(base), gains))
+            # Detail finer than the network sees is turned down where a glow is repainted, and up in faint texture.
+            fine = faithful - base
+            faint = fine / (1 + 12 * fine.abs().mean(1, keepdim=True))
+            return faithful + change + gains[:, :1] * fine + gains[:, 1:] * faint
+
+    @staticmethod
+    def _inputs(hazy: Tensor, faithful: Tensor, lost: Tensor) -> Tensor:
+        grey = hazy.mean(1, keepdim=True)
+        small = F.avg_pool2d(grey, 2)
+        # Compressed, so that the faintest trace of a shape in fog is as plain to the network as a strong edge.
+        bands = [(150 * (grey - resize(blur(small, sigma), size_of(grey)))).asinh() / 2 for sigma in (1.5, 6)]
+        # A blown-out lamp's shape is left only in the last few levels below white.
+        headroom = (1.01 - hazy).log() / 2 + 0.7
+        inputs = [3 * hazy - 1.5, 3 * faithful - 1, 2 * lost - 0.5, *bands, headroom]
+        return torch.cat(inputs, dim=1).contiguous(memory_format=torch.channels_last)
+
+    def _unet(self, inputs: Tensor, prompt: Tensor, tap: AttentionTap | None) -> Tensor:
+        skips = [self.enter(inputs)]
+        for shrink, block in zip(self.shrink, self.down, strict=True):
+            skips.append(block(shrink(skips[-1]), prompt))
+        x = self.middle(self.attention(skips.pop(), tap), prompt)
+        for level in reversed(range(len(self.up))):
+            x = self.up[level](F.interpolate(self.widen[level](x), scale_factor=2, mode="bilinear") + skips.pop(), prompt)
+        return self.leave(F.silu(x)).float().contiguous()
+
+    def training_picture(self, target: Tensor, texts: Sequence[str], *given: Tensor) -> Tensor:
+        """What the recipe compares with ``target``, which only a diffusion model needs to see."""
+        return self(texts, *given)
+
+    def generate(self, tile: Tile, level: float, progress: Progress, tap: AttentionTap | None = None) -> Tensor:
+        # The low prompt is trained to give the faithful result, so `share` already runs between the two prompts.
+        given = (x.to(self.weights_device) for x in (tile.hazy, tile.faithful, tile.lost))
+        picture: Tensor = self([prompts.HIGH if level > 0 else prompts.LOW], *given, tap)
+        progress(1.0)
+        return picture
+
+    def share(self, level: float, lost: Tensor) -> Tensor | None:
+        return lost.new_full((1, 1, 1, 1), level) if level > 0 else None
+
+
+def _rounded(maps: Tensor) -> Tensor:
+    """Twice the size, without the creases that bilinear enlargement alone would leave round a lamp."""
+    return blur(F.interpolate(maps, scale_factor=2, mode="bilinear"), 0.7)
