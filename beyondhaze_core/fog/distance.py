@@ -14,6 +14,7 @@ DISTANCE_SIDE = 192
 """The network is trained on squares of this side, and runs on the same area."""
 SETTINGS = ("day", "night", "room")
 
+# Not timm's: importing it takes 1.7 s, over four times a first fog, and stored models name the layers as here.
 # MobileNetV3-small without its last two blocks: kernel, expanded and output channels, squeezed channels, stride.
 _BLOCKS = (
     (3, 16, 16, 8, 2),

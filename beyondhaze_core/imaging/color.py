@@ -1,17 +1,26 @@
 """sRGB, linear light and luminance."""
 
+from collections.abc import Callable
+
 import torch
+from kornia.color import linear_rgb_to_rgb, rgb_to_linear_rgb
 from torch import Tensor
 
 
 def to_linear(srgb: Tensor) -> Tensor:
-    return torch.where(srgb <= 0.04045, srgb / 12.92, ((srgb.clamp_min(0.04045) + 0.055) / 1.055) ** 2.4)
+    return _on_any_shape(rgb_to_linear_rgb, srgb)
 
 
 def to_srgb(linear: Tensor) -> Tensor:
     """Encode linear light, clipped to 0..1 as a sensor clips it."""
-    linear = linear.clamp(0, 1)
-    return torch.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear.clamp_min(0.0031308) ** (1 / 2.4) - 0.055)
+    return _on_any_shape(linear_rgb_to_rgb, linear.clamp(0, 1))
+
+
+def _on_any_shape(curve: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+    """kornia's curves act on each value alone, but insist on three channels."""
+    if values.shape[-3:-2] == (3,):
+        return curve(values)
+    return curve(values.reshape(1, 1, -1).expand(3, -1, -1))[0].view(values.shape)
 
 
 def luminance(rgb: Tensor) -> Tensor:

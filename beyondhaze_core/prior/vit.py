@@ -9,6 +9,7 @@ from .direct import DirectPrior
 from .windows import Consensus, overlapping
 
 
+# Not transformers' ViT-MAE: importing it takes 3 s, and stored teachers name the layers as here.
 class VitPrior(DirectPrior):
     """``encoder`` and ``decoder`` are each (width, layers, heads). The defaults are ViT-MAE Large."""
 
