@@ -132,7 +132,7 @@ def _sides_meet(image: Tensor) -> bool:
         return False
     before, join, after = np.abs(np.diff(visible[:, :4])).mean(0)
     unrelated = np.abs(visible[:, 4:] - visible[:, 2:3]).mean()
-    return bool(join <= 0.75 * (before + after) + 1 / 255 and join < 0.4 * unrelated)
+    return bool(join <= before + after + 1 / 255 and join < unrelated / 2)
 
 
 def _filled(photo: Tensor, hidden: Tensor) -> Tensor:
