@@ -1,1 +1,1 @@
-"""Colour, resampling, scattering, checks on tensors, and which pixels are the scene: what every other part is built on."""
+"""Colour, resampling, scattering, checks on tensors, and finding the scene: what every other part is built on."""
