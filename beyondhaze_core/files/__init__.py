@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 from ..lazy import lazy_names
 
 if TYPE_CHECKING:
-    from .photos import Photo, list_photos, read_photo, read_rgb, write_photo, write_rgb
+    from .photo import Photo
+    from .photos import list_photos, read_photo, read_rgb, write_photo, write_rgb
+    from .profiles import in_srgb, with_result
 
-__all__ = ["Photo", "list_photos", "read_photo", "read_rgb", "write_photo", "write_rgb"]
-__getattr__ = lazy_names(__name__, dict.fromkeys(__all__, ".photos"))
+__all__ = ["Photo", "in_srgb", "list_photos", "read_photo", "read_rgb", "with_result", "write_photo", "write_rgb"]
+_HOMES = dict.fromkeys(__all__, ".photos") | {"Photo": ".photo", "in_srgb": ".profiles", "with_result": ".profiles"}
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -1,42 +1,31 @@
-"""Photo files, read upright and written back with their bit depth, alpha, colour profile and camera data."""
+"""Photo files, read upright and written back with their bit depth, alpha, colour profile and metadata."""
 
+import io
 import re
-from dataclasses import dataclass
+import struct
+from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
-import cv2
+import imagecodecs
 import numpy as np
-import tifffile
-import torch
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
-from ..imaging.quantize import quantize
-from ..imaging.tensors import MAX_PIXELS, check_image, check_size, colors
-from .atomic import replacing
+from ..imaging.quantize import check_bits, quantize
+from ..imaging.tensors import MAX_PIXELS, check_image, colors
+from . import xmp
+from .atomic import creating, replacing
+from .decoding import RAW_ADVICE, decode
+from .encoding import FORMATS
+from .metadata import without_location
+from .photo import Photo, notes
+from .profiles import fits, in_srgb
 
-_TIFF = (".tif", ".tiff")
-_JPEG = (".jpg", ".jpeg", ".jpe", ".jfif")
-SUFFIXES = (*_JPEG, ".png", *_TIFF, ".webp", ".bmp")
-
-_ENCODER_OPTIONS = {
-    ".jpg": [cv2.IMWRITE_JPEG_QUALITY, 95, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444],
-    ".webp": [cv2.IMWRITE_WEBP_QUALITY, 95],
-}
-# For each EXIF orientation: whether to swap rows and columns, and then which axes to reverse.
-_UPRIGHT = {2: (0, [1]), 3: (0, [0, 1]), 4: (0, [0]), 5: (1, []), 6: (1, [1]), 7: (1, [0, 1]), 8: (1, [0])}
-
-# Pillow's own limit is below what cameras produce.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-
-
-@dataclass(frozen=True)
-class Photo:
-    image: Tensor
-    """``[1, C, H, W]`` float32 in 0..1: grey, grey and alpha, RGB or RGBA."""
-    bits: int = 8
-    profile: bytes = b""
-    exif: bytes = b""
+SUFFIXES = tuple(FORMATS)
+# Most of these open as a TIFF, whose first page is a small preview.
+_RAW = re.compile(r"\.(3fr|arw|cr[23w]|dcr|dng|erf|fff|iiq|kdc|mef|mos|mrw|nef|nrw|orf|pef|raf|rw[2l]|sr[2fw]|x3f)")
+_METADATA_NAMES = {"exif": "EXIF", "xmp": "XMP", "iptc": "IPTC", "text": "text"}
 
 
 def list_photos(folder: str | Path) -> list[Path]:
@@ -47,12 +36,12 @@ def list_photos(folder: str | Path) -> list[Path]:
 
 
 def read_rgb(path: str | Path) -> Tensor:
-    """The colours of a photo: ``[1, 3, H, W]`` float32 in 0..1."""
-    return colors(read_photo(path).image).contiguous()
+    """The colours of a photo, converted from its profile to sRGB: ``[1, 3, H, W]`` float32 in 0..1."""
+    return colors(in_srgb(read_photo(path))).contiguous()
 
 
 def write_rgb(path: str | Path, image: Tensor) -> None:
-    """Write ``[1, C, H, W]`` with 8 bits a channel."""
+    """Write sRGB ``[1, C, H, W]`` with 8 bits a channel."""
     write_photo(path, Photo(image))
 
 
@@ -60,120 +49,68 @@ def read_photo(path: str | Path) -> Photo:
     """Raises an OSError or ValueError that names the file."""
     path = Path(path)
     with path.open("rb") as stream:
+        if _RAW.fullmatch(path.suffix.lower()):
+            raise ValueError(f"{path} is a camera raw file: {RAW_ADVICE}")
         try:
-            file = Image.open(stream)
-            check_size(file.height, file.width, str(path))
+            return decode(stream, path)
         except UnidentifiedImageError:
             raise ValueError(f"{path} is not a readable JPEG, PNG, TIFF, WebP or BMP picture") from None
         except Image.DecompressionBombError:
             raise ValueError(f"{path} is above the limit of {MAX_PIXELS // 10**6} megapixels") from None
-        except OSError as error:
-            raise ValueError(f"{path} is damaged: {error}") from error
-        try:
-            return _decode(file, path)
-        except (OSError, ValueError, SyntaxError, cv2.error, ImageCms.PyCMSError) as error:
+        except (
+            *(OSError, ValueError, SyntaxError, TypeError, OverflowError, struct.error),
+            *(imagecodecs.PngError, imagecodecs.TiffError, imagecodecs.CmsError),
+        ) as error:
             raise ValueError(f"{path} cannot be read: {error}") from error
 
 
-def _decode(file: Image.Image, path: Path) -> Photo:
-    if file.format in ("PNG", "WEBP", "GIF") and getattr(file, "is_animated", False):
-        raise ValueError("it is an animation; save its frames as separate files")
-    bits, exif = _bits(file), file.getexif()
-    deep = bits > 8 and file.mode != "CMYK"
-    upright = file.format == "TIFF"  # Pillow and OpenCV turn a TIFF themselves.
-    if deep and file.mode.startswith("RGB") and exif.get(ExifTags.Base.PlanarConfiguration) == 2:
-        pixels, upright = np.moveaxis(tifffile.imread(path, key=0), 0, -1), False  # OpenCV scrambles separate planes.
-    else:
-        pixels = np.atleast_3d(_decode_deep(path) if deep else _decode_8_bits(file))
-    if not file.has_transparency_data:  # A TIFF's fourth channel can be a saved selection.
-        pixels = pixels[..., :3]
-    orientation = exif.pop(ExifTags.Base.Orientation, 1)
-    if orientation in _UPRIGHT and not upright:
-        swap, axes = _UPRIGHT[orientation]
-        pixels = np.flip(pixels.swapaxes(0, swap), tuple(axes))
-    image = torch.from_numpy(pixels.astype(np.float32, order="C"))[None].movedim(-1, 1)
-    if pixels.dtype.kind != "f":
-        image /= np.iinfo(pixels.dtype).max
-    if deep and exif.get(ExifTags.Base.ExtraSamples) in (1, (1,)):  # The colours are premultiplied by alpha.
-        image[:, :3].div_(image[:, 3:].clamp_min(1e-5)).clamp_(max=1)
-    camera_data = exif.tobytes().removeprefix(b"Exif\0\0") if "exif" in file.info else b""
-    return Photo(image, min(bits, 16), file.info.get("icc_profile") or b"", camera_data)
+def write_photo(path: str | Path, photo: Photo, *, keep_gps: bool = False, overwrite: bool = True) -> None:
+    """Write atomically, in the format that the suffix names. ``photo.bits`` is 8 or 16; only PNG and TIFF hold 16.
 
-
-def _bits(file: Image.Image) -> int:
-    if file.format == "TIFF":
-        return max(8, int(np.max(file.getexif().get(ExifTags.Base.BitsPerSample, 8))))
-    return 16 if file.format == "PNG" and ";16" in file.tile[0].args else 8  # type: ignore[attr-defined]
-
-
-def _decode_8_bits(file: Image.Image) -> np.ndarray:
-    """Pillow, since OpenCV ignores a CMYK profile and premultiplies or drops the alpha of an 8-bit TIFF."""
-    if file.mode == "CMYK" and (profile := file.info.get("icc_profile")):
-        inks = ImageCms.ImageCmsProfile(ImageCms.core.profile_frombytes(profile))
-        return np.asarray(ImageCms.profileToProfile(file, inks, ImageCms.createProfile("sRGB"), outputMode="RGB"))
-    mode = ("L" if file.mode in ("1", "L", "LA") else "RGB") + ("A" if file.has_transparency_data else "")
-    return np.asarray(file if file.mode == mode else file.convert(mode))
-
-
-def _decode_deep(path: Path) -> np.ndarray:
-    """OpenCV, since Pillow cuts colour to 8 bits. It gets bytes: on Windows it cannot open a non-Latin name."""
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    if pixels is None:
-        raise ValueError("it is damaged or incomplete")
-    return _swap_red_and_blue(pixels)
-
-
-def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
-    if pixels.ndim == 2 or pixels.shape[2] == 1:
-        return pixels
-    return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
-
-
-def write_photo(path: str | Path, photo: Photo) -> None:
-    """Write atomically, in the format that the suffix names. Only PNG and TIFF hold 16 bits."""
+    The location is left out, unless ``keep_gps``. Without ``overwrite``, an existing file raises FileExistsError.
+    """
     path = Path(path)
-    suffix = ".jpg" if path.suffix.lower() in _JPEG else path.suffix.lower()
-    if suffix not in SUFFIXES:
+    pixels, photo = _fit_to_format(path, photo if keep_gps else without_location(photo))
+    with (replacing if overwrite else creating)(path) as draft, draft.open("wb") as stream:
+        _encode(stream, path, pixels, photo)
+
+
+def as_written(path: Path, photo: Photo) -> Tensor:
+    """The image that `read_photo` would give after `write_photo`, without writing anything."""
+    stream = io.BytesIO()
+    _encode(stream, path, *_fit_to_format(path, Photo(photo.image, photo.bits, photo.profile)))
+    stream.seek(0)
+    return decode(stream, path).image
+
+
+def _encode(stream: IO[bytes], path: Path, pixels: np.ndarray, photo: Photo) -> None:
+    FORMATS[path.suffix.lower()].write(stream, pixels, photo)
+
+
+def _fit_to_format(path: Path, photo: Photo) -> tuple[np.ndarray, Photo]:
+    """The pixels and the metadata to store. Refuses what the format would spoil, and notes what it leaves out."""
+    if (kind := FORMATS.get(path.suffix.lower())) is None:
         raise ValueError(f"{path} must end in one of {', '.join(SUFFIXES)}")
-    image = photo.image.detach()
-    check_image(image, f"the picture for {path}")
-    if len(image) != 1:
-        raise ValueError(f"{path} holds one picture, not a batch of {len(image)}")
-    if image.shape[1] in (2, 4) and suffix == ".jpg" and image[:, -1].min() < 1:
-        raise ValueError(f"{path} would lose the picture's transparency: write a PNG, TIFF or WebP")
+    check_bits(photo.bits)
+    check_image(image := photo.image, f"the picture for {path}")
+    count, channels, height, width = image.shape
+    if count != 1:
+        raise ValueError(f"{path} holds one picture, not a batch of {count}")
+    if max(height, width) > kind.longest_side:
+        raise ValueError(f"{path}: this format cannot hold {width}x{height} pixels; write a PNG")
+    if channels in (2, 4) and not kind.alpha:
+        if image[:, -1].min() < 1:
+            raise ValueError(f"{path} would lose the picture's transparency: write a PNG, TIFF or WebP")
+        image = image[:, :-1]
+
+    # Grey with alpha is stored as RGBA, which more programs can read.
+    to_rgb = image.shape[1] == 2 or (image.shape[1] == 1 and not kind.grey)
+    profile = photo.profile if fits(photo.profile, image) else b""
+    if profile and (to_rgb or "profile" not in kind.holds):
+        image, profile = in_srgb(Photo(image.detach().cpu().float(), profile=profile)), b""
     if image.shape[1] == 2:
         image = image[:, [0, 0, 0, 1]]
-    pixels = quantize(image, photo.bits if suffix in (".png", *_TIFF) else 8)
-    # Bytes 16 to 20 of a profile name its colour space, which CMYK and grey with alpha have left by now.
-    profile = photo.profile if photo.profile[16:20] == (b"RGB " if image.shape[1] >= 3 else b"GRAY") else b""
-    with replacing(path) as draft:
-        if suffix in _TIFF:
-            _write_tiff(draft, pixels, profile)
-        else:
-            draft.write_bytes(_encode(path, suffix, pixels, profile, photo.exif))
-
-
-def _write_tiff(path: Path, pixels: np.ndarray, profile: bytes) -> None:
-    """tifffile, since OpenCV writes no profile to a TIFF."""
-    channels = pixels.shape[2]
-    tifffile.imwrite(
-        path,
-        pixels[..., 0] if channels == 1 else pixels,
-        photometric="rgb" if channels >= 3 else "minisblack",
-        extrasamples=["unassalpha"] if channels == 4 else None,
-        iccprofile=profile or None,
-        metadata=None,
-    )
-
-
-def _encode(path: Path, suffix: str, pixels: np.ndarray, profile: bytes, exif: bytes) -> bytes:
-    metadata = {
-        kind: data for kind, data in [(cv2.IMAGE_METADATA_ICCP, profile), (cv2.IMAGE_METADATA_EXIF, exif)] if data
-    }
-    blocks = [np.frombuffer(data, np.uint8) for data in metadata.values()]
-    done, encoded = cv2.imencodeWithMetadata(
-        suffix, _swap_red_and_blue(pixels), list(metadata), blocks, _ENCODER_OPTIONS.get(suffix, [])
-    )
-    if not done:
-        raise ValueError(f"{path}: this format cannot hold {pixels.shape[1]}x{pixels.shape[0]} pixels; write a PNG")
-    return encoded.tobytes()
+    if lost := [name for field, name in _METADATA_NAMES.items() if getattr(photo, field) and field not in kind.holds]:
+        notes.warning("%s has no place for a photo's %s, which is left out", kind.name, " or ".join(lost))
+    photo = replace(photo, profile=profile, xmp=xmp.without(photo.xmp, xmp.OUTDATED))
+    return quantize(image, min(photo.bits, kind.bits)), photo

@@ -1,7 +1,7 @@
 import struct
 import zlib
 
-import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -107,7 +107,7 @@ def test_webp_keeps_soft_alpha(tmp_path):
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 def test_16_bits_from_another_program_are_all_read(tmp_path, suffix):
     pixels = noise(3, np.uint16)
-    cv2.imwrite(str(tmp_path / f"a.{suffix}"), pixels[..., ::-1])
+    imagecodecs.imwrite(tmp_path / f"a.{suffix}", pixels)
     assert np.array_equal(levels(read_rgb(tmp_path / f"a.{suffix}"), 65535), pixels)
 
 
@@ -157,10 +157,102 @@ def test_a_file_above_the_limit_is_refused_from_its_header(tmp_path, side):
         read_photo(path)
 
 
-def test_an_animation_is_not_cut_to_its_first_frame(tmp_path):
-    Image.fromarray(noise()).save(tmp_path / "a.webp", save_all=True, append_images=[Image.fromarray(~noise())])
+@pytest.mark.parametrize("name", ["a.webp", "a.png", "a.gif", "a.avif"])
+def test_an_animation_is_not_cut_to_its_first_frame(tmp_path, name):
+    Image.fromarray(noise()).save(tmp_path / name, save_all=True, append_images=[Image.fromarray(~noise())])
     with pytest.raises(ValueError, match="animation"):
-        read_photo(tmp_path / "a.webp")
+        read_photo(tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "told"), [("a.tif", "several pages"), ("a.mpo", "second picture")])
+def test_a_second_picture_is_not_dropped_in_silence(tmp_path, caplog, name, told):
+    Image.fromarray(noise()).save(tmp_path / name)
+    first = read_rgb(tmp_path / name)
+    assert not caplog.text
+    Image.fromarray(noise()).save(tmp_path / name, save_all=True, append_images=[Image.fromarray(~noise())])
+    assert torch.equal(read_rgb(tmp_path / name), first) and told in caplog.text and name in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.NEF", "a.dng", "renamed.tif"])
+def test_a_raw_file_is_not_taken_for_its_preview(tmp_path, name):
+    with tifffile.TiffWriter(tmp_path / name) as file:
+        file.write(noise(), subfiletype=1, subifds=1)
+        file.write(np.zeros((64, 64), np.uint16), photometric="minisblack")
+    with pytest.raises(ValueError, match=f"{name}.*camera raw"):
+        read_photo(tmp_path / name)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_white_is_zero_is_not_a_negative(tmp_path, dtype, order):
+    grey = noise(1, dtype)
+    tifffile.imwrite(tmp_path / "a.tif", ~grey[..., 0], photometric="miniswhite", byteorder=order)
+    assert np.array_equal(levels(read_photo(tmp_path / "a.tif").image, np.iinfo(dtype).max), grey)
+
+
+@pytest.mark.parametrize("top", [1023, 65535])
+def test_a_deep_pgm_is_scaled_by_its_own_white(tmp_path, top):
+    (tmp_path / "a.pgm").write_bytes(b"P5 3 1 %d\n" % top + struct.pack(">3H", 0, top // 3, top))
+    photo = read_photo(tmp_path / "a.pgm")
+    assert photo.bits == 16 and photo.image.flatten().tolist() == pytest.approx([0, 1 / 3, 1], abs=1e-4)
+
+
+@pytest.mark.parametrize(("channels", "kind"), [(1, "minisblack"), (3, "rgb")])
+def test_a_float_tiff_is_read(tmp_path, channels, kind):
+    pixels = noise(channels, np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", pixels.squeeze() / np.float32(65535), bigtiff=True, photometric=kind)
+    assert np.array_equal(levels(read_photo(tmp_path / "a.tif").image, 65535), pixels)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        (np.int32(900), "32-bit signed"),
+        (np.uint32(900), "32-bit integers"),
+        (np.int16(900), "16-bit signed"),
+        (np.float32(1.7), "to 1.7"),
+        (np.float32("nan"), "nan"),
+    ],
+)
+def test_values_with_no_known_white_are_refused(tmp_path, value, message):
+    tifffile.imwrite(tmp_path / "a.tif", np.full((8, 8), value))
+    with pytest.raises(ValueError, match=f"a.tif.*{message}"):
+        read_photo(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_more(tmp_path, options):
+    Image.fromarray(np.tile(noise(), (4, 3, 1))).save(path := tmp_path / "a.jpg", **options)
+    data, whole = path.read_bytes(), read_rgb(path)
+    for cut in (1, 2):
+        path.write_bytes(data[:-cut])
+        assert torch.equal(read_rgb(path), whole)
+    for end in (-40, len(data) // 2, *([data.rindex(b"\xff\xd3")] if "restart_marker_blocks" in options else [])):
+        path.write_bytes(data[:end])
+        with pytest.raises(ValueError, match="truncated"):
+            read_photo(path)
+
+
+@pytest.mark.parametrize("bits", [0, 12, 32])
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_only_8_or_16_bits_are_written(tmp_path, name, bits):
+    with pytest.raises(ValueError, match=f"8 or 16, not {bits}"):
+        write_photo(tmp_path / name, Photo(torch.rand(1, 3, 4, 4), bits))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_a_bmp_round_trips(tmp_path, channels):
+    write_rgb(tmp_path / "a.bmp", torch.from_numpy(noise(channels))[None].movedim(-1, 1) / 255)
+    assert np.array_equal(levels(read_photo(tmp_path / "a.bmp").image), noise(channels))
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_another_reader_agrees_on_our_tiff(tmp_path, bits, channels):
+    pixels = noise(channels, np.uint8 if bits == 8 else np.uint16)
+    image = torch.from_numpy(pixels / (2**bits - 1))[None].movedim(-1, 1)
+    write_photo(tmp_path / "a.tif", Photo(image, bits, exif=oriented(1).tobytes()))
+    assert np.array_equal(np.atleast_3d(tifffile.imread(tmp_path / "a.tif")), pixels)
 
 
 @pytest.mark.parametrize(
