@@ -26,9 +26,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     module, function = options.run
     try:
+        from .commands.running import run_command
+
         command = getattr(import_module(f".commands.{module}", __package__), function)
-        return 0 if command(options) else 1
-    except (OSError, ValueError, ImportError) as error:
+        return 0 if run_command(command, options) else 1
+    except ImportError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -43,9 +45,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     for name, module, add_options, summary in [
-        ("dehaze", "pictures", _dehaze_options, "remove fog, haze and lamp glow"),
-        ("fog", "pictures", _fog_options, "add fog"),
-        ("degrade", "pictures", _degrade_options, "make severely degraded training pairs"),
+        ("dehaze", "dehaze", _dehaze_options, "remove fog, haze and lamp glow"),
+        ("fog", "fog", _fog_options, "add fog"),
+        ("degrade", "degrade", _degrade_options, "make severely degraded training pairs"),
         ("score", "scores", _score_options, "score each photo"),
         ("compare", "scores", _compare_options, "make a table of mean scores, with a column for each folder"),
     ]:
@@ -75,7 +77,9 @@ def _path(group: Any, flag: str, text: str, metavar: str = "PATH") -> None:
     group.add_argument(flag, type=Path, metavar=metavar, help=text)
 
 
-def _file_options(command: argparse.ArgumentParser, file_format: str | None = None, **extras: str) -> None:
+def _file_options(
+    command: argparse.ArgumentParser, file_format: str | None = None, bits: int | None = None, **extras: str
+) -> None:
     """What all commands that write pictures take. ``extras`` are further pictures that they can write."""
     command.add_argument("input", type=Path, metavar="INPUT", help="a photo, or a folder of photos")
     command.add_argument(
@@ -86,9 +90,12 @@ def _file_options(command: argparse.ArgumentParser, file_format: str | None = No
     for name, text in extras.items():
         _path(group, "--" + name.replace("_", "-"), f"also write {text}, to this file or folder")
     command.set_defaults(extras=list(extras))
-    formats, otherwise = ["png", "jpg", "tif", "webp"], file_format or "each photo's own"
-    group.add_argument("--format", choices=formats, default=file_format, help=f"of files in a folder ({otherwise})")
-    group.add_argument("--bits", type=int, choices=[8, 16], help="for PNG and TIFF (each photo's own)")
+    formats, own = ["png", "jpg", "tif", "webp"], "each photo's own"
+    group.add_argument(
+        "--format", choices=formats, default=file_format, help=f"of files in a folder ({file_format or own})"
+    )
+    group.add_argument("--bits", type=int, choices=[8, 16], default=bits, help=f"for PNG and TIFF ({bits or own})")
+    group.add_argument("--keep-gps", action="store_true", help="copy the place where each photo was taken")
     existing = group.add_mutually_exclusive_group()
     existing.add_argument("--overwrite", action="store_true", help="replace earlier results; never an input")
     existing.add_argument("--skip-existing", action="store_true", help="keep earlier results, and do the rest")
@@ -130,8 +137,8 @@ def _degrade_options(command: argparse.ArgumentParser) -> None:
     drawn = f"the share that is not the scene; by default drawn as in the paper, near {defaults.PAPER_SEVERITY}"
     _setting(command, "--severity", None, drawn, defaults.MAX_SEVERITY)
     _path(command, "--light-map", f"your own light: {_ONE_OR_EACH}")
-    # JPEG would erase the few levels of the scene that survive.
-    _file_options(command, "png", light="the light map that was used", weight="the weight map")
+    # JPEG, or 8 bits, would erase the few levels of the scene that survive.
+    _file_options(command, "png", 16, light="the light map that was used", weight="the weight map")
 
 
 def _metric_options(command: argparse.ArgumentParser, metrics: list[str], formats: list[str]) -> None:

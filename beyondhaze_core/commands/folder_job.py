@@ -2,15 +2,23 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torch import Tensor
 
-from ..files.photos import Photo, read_photo, write_photo
-from ..progress import Progress
-from .paths import MatchedPictures, identity, photos_at, targets
+from ..files.atomic import clear_drafts
+from ..files.encoding import FORMATS
+from ..files.photo import Photo, notes
+from ..files.photos import as_written, read_photo, write_photo
+from ..files.profiles import in_srgb, with_result
+from ..progress import Progress, silent
+from .paths import MatchedPictures, contested_names, identity, photos_at, targets
 from .running import Failures, say, start_work
+
+# Another device, or another number of threads, can round a value the other way.
+_SAME_PICTURE = 1.5 / 255
 
 
 @dataclass(frozen=True)
@@ -18,7 +26,8 @@ class Item:
     number: int
     path: Path
     image: Tensor
-    matched: Tensor | None
+    """In sRGB, whatever the file's profile."""
+    matched: dict[str, Tensor | None]
     progress: Progress
 
 
@@ -27,24 +36,34 @@ Process = Callable[[Item], dict[str, Tensor]]
 
 
 class FolderJob:
-    """Made before any model loads, so that a wrong path is reported at once."""
+    """Made before any model loads, so that a wrong path is reported at once.
 
-    def __init__(self, options: Namespace, matched: Path | None) -> None:
-        self._options, self._photos, self._matched = options, photos_at(options.input), MatchedPictures(matched)
-        self._targets = {
-            name: targets(options.input, self._photos, path, options.format if name == "output" else "png")
-            for name in ("output", *options.extras)
-            if (path := getattr(options, name)) is not None
-        }
+    ``matched`` are the masks and maps that go with each photo. They reach `Item.matched` under the same names.
+    """
+
+    def __init__(self, options: Namespace, **matched: MatchedPictures) -> None:
+        self._options, self._photos, self._matched = options, photos_at(options.input), matched
+        self._targets: dict[str, list[Path]] = {}
+        self._contested: set[Path] = set()
+        for name in ("output", *options.extras):
+            if (place := getattr(options, name)) is not None:
+                file_format = options.format if name == "output" else "png"
+                paths = self._targets[name] = targets(options.input, self._photos, place, file_format)
+                contested = contested_names(self._photos, file_format)
+                self._contested.update(path for path in paths if path.name.casefold() in contested)
         uses: dict[Path, Path] = {}
         for paths in self._targets.values():
             for path in paths:
                 if uses.setdefault(path.resolve(), path) is not path:
                     raise ValueError(f"Two results would be written to {path}: give each its own file or folder")
-        self._untouchable = {identity(path) for path in (*self._photos, *self._matched.files) if path.exists()}
+        inputs = [*self._photos, *(file for pictures in matched.values() for file in pictures.files)]
+        self._untouchable = {identity(path) for path in inputs if path.exists()}
 
-    def run(self, process: Process) -> bool:
-        failures, done = Failures(), 0
+    def run(self, process: Process, catch_up: Callable[[Item], object] | None = None) -> bool:
+        """If ``process`` remembers earlier photos, ``catch_up`` is given those that are skipped, in its place."""
+        for paths in self._targets.values():
+            clear_drafts(paths[0].parent)
+        failures, done, unseen = Failures(), 0, 0
         with start_work(len(self._photos)) as bar:
             for number, path in enumerate(self._photos):
 
@@ -52,25 +71,52 @@ class FolderJob:
                     bar.update(finished + min(share, 1) - bar.n)
 
                 with failures.noted(path):
-                    done += self._run_one(number, process, progress)
-        kept = len(self._photos) - done - failures.count
-        counts = {"written": done, "already there": kept, "failed": failures.count}
+                    places = {name: paths[number] for name, paths in self._targets.items()}
+                    kept = {name for name, target in places.items() if not self._may_write(target)}
+                    if len(kept) == len(places) and self._contested.isdisjoint(places.values()):
+                        continue
+                    skipped, unseen = range(unseen, number), number + 1
+                    if catch_up is not None:
+                        for earlier in skipped:
+                            with suppress(OSError, ValueError):  # An unbroken run goes past a bad frame too.
+                                catch_up(self._read(earlier, silent)[1])
+                    done += self._store(self._results(number, process, progress), places, kept)
+        counts = {"written": done, "already there": len(self._photos) - done - failures.count, "failed": failures.count}
         say(f"{self._options.output}: " + ", ".join(f"{count} {word}" for word, count in counts.items() if count))
         return not failures.count
 
-    def _run_one(self, number: int, process: Process, progress: Progress) -> bool:
-        wanted = {name: paths[number] for name, paths in self._targets.items() if self._may_write(paths[number])}
-        if not wanted:
-            return False
+    def _read(self, number: int, progress: Progress) -> tuple[Photo, Item]:
         path = self._photos[number]
         photo = read_photo(path)
-        pictures = process(Item(number, path, photo.image, self._matched.read(path), progress))
-        bits = self._options.bits or photo.bits
-        for name, target in wanted.items():
-            metadata = photo if name == "output" else Photo(photo.image)
-            write_photo(target, replace(metadata, image=pictures[name], bits=bits))
-            self._untouchable.add(identity(target))
-        return True
+        matched = {name: pictures.read(path) for name, pictures in self._matched.items()}
+        return photo, Item(number, path, in_srgb(photo), matched, progress)
+
+    def _results(self, number: int, process: Process, progress: Progress) -> dict[str, Photo]:
+        photo, item = self._read(number, progress)
+        pictures, bits = process(item), self._options.bits or photo.bits
+        output = replace(with_result(photo, item.image, pictures["output"]), bits=bits)
+        return {name: output if name == "output" else Photo(pictures[name], bits) for name in self._targets}
+
+    def _store(self, results: dict[str, Photo], places: dict[str, Path], kept: set[str]) -> bool:
+        """Whether anything was written. The files that are kept must be of the same picture as those beside them."""
+        options, written = self._options, False
+        for name in kept:
+            _check_holds(places[name], results[name])
+        for name, target in places.items():
+            if name in kept:
+                continue
+            if options.bits and options.bits > (kind := FORMATS[target.suffix.lower()]).bits:
+                notes.warning("%s holds only 8 bits; a PNG or TIFF keeps 16", kind.name)
+            try:
+                write_photo(target, results[name], keep_gps=options.keep_gps, overwrite=options.overwrite)
+            except FileExistsError:
+                if self._may_write(target):
+                    raise
+                _check_holds(target, results[name])  # Another run has written it meanwhile.
+            else:
+                self._untouchable.add(identity(target))
+                written = True
+        return written
 
     def _may_write(self, target: Path) -> bool:
         if not target.exists():
@@ -80,3 +126,12 @@ class FolderJob:
         if not (self._options.overwrite or self._options.skip_existing):
             raise FileExistsError(f"{target} exists: add --overwrite to replace it, or --skip-existing to keep it")
         return self._options.overwrite
+
+
+def _check_holds(target: Path, result: Photo) -> None:
+    stored = read_photo(target)
+    expected = as_written(target, replace(result, bits=stored.bits))
+    if stored.image.shape != expected.shape or expected.sub_(stored.image).abs_().max() > _SAME_PICTURE:
+        raise FileExistsError(
+            f"{target} was made from another photo or with other settings: use --overwrite, or another folder"
+        )

@@ -1,12 +1,14 @@
 """Which files a command reads, and where their results go."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from torch import Tensor
 
 from ..files.photos import SUFFIXES, list_photos, read_photo
+from ..files.profiles import in_srgb
+from ..imaging.tensors import colors
 from .running import say
 
 _CLUTTER = ("thumbs.db", "desktop.ini")
@@ -28,13 +30,30 @@ def photos_at(path: Path) -> list[Path]:
     return photos
 
 
+def read_picture(path: Path) -> Tensor:
+    """In sRGB, with its alpha."""
+    return in_srgb(read_photo(path))
+
+
+def read_values(path: Path) -> Tensor:
+    """As stored: a map's numbers are not colours, whatever profile an editor gave it."""
+    return read_photo(path).image
+
+
+def read_mask(path: Path) -> Tensor:
+    """White is 1. Transparent is 0, whatever colour is stored under it."""
+    image = read_values(path)
+    mask = colors(image).mean(1, keepdim=True)
+    return mask * image[:, -1:] if image.shape[1] in (2, 4) else mask
+
+
 class MatchedPictures:
     """The picture that goes with each photo: none, the same one, or its namesake in a folder."""
 
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, read: Callable[[Path], Tensor] = read_picture) -> None:
+        self.path, self._read = path, read
         self.files = [] if path is None else photos_at(path)
-        self._shared = read_photo(path).image if path is not None and not path.is_dir() else None
+        self._shared = read(path) if path is not None and not path.is_dir() else None
         self._names = {file.name: file for file in self.files}
         self._stems: dict[str, list[Path]] = defaultdict(list)
         for file in self.files:
@@ -53,11 +72,13 @@ class MatchedPictures:
             return self._shared
         if len(found := self._namesakes(photo)) != 1:
             raise ValueError(f"{self.path} has {'several pictures' if found else 'no picture'} named like {photo}")
-        return read_photo(found[0]).image
+        return self._read(found[0])
 
 
 def targets(source: Path, photos: Sequence[Path], output: Path, file_format: str | None) -> list[Path]:
     """A path for each photo. ``output`` is a file if it has a picture's suffix, and otherwise a folder."""
+    if ".." in output.parts:  # The system cannot follow new/../photos until new exists, and by then it is too late.
+        output = output.resolve()
     if output.suffix.lower() in SUFFIXES and not output.is_dir():
         if source.is_dir():
             raise ValueError(f"{source} is a folder, so {output} must be one too")
@@ -68,13 +89,22 @@ def targets(source: Path, photos: Sequence[Path], output: Path, file_format: str
         raise ValueError(f"{output} must be a folder, or end in one of {', '.join(SUFFIXES)}")
     if source.is_dir() and output.is_dir() and output.samefile(source):
         raise ValueError(f"{output} holds the inputs: write to another folder")
-    suffixes = [f".{file_format}" if file_format else photo.suffix for photo in photos]
-    short = [photo.stem + suffix for photo, suffix in zip(photos, suffixes, strict=True)]
-    uses = Counter(name.casefold() for name in short)
-    return [
-        output / (name if uses[name.casefold()] == 1 or name == photo.name else photo.name + suffix)
-        for photo, name, suffix in zip(photos, short, suffixes, strict=True)
-    ]
+    contested, paths = contested_names(photos, file_format), []
+    for photo in photos:
+        name = _short_name(photo, file_format)
+        shared = name.casefold() in contested and name != photo.name
+        paths.append(output / (photo.name + Path(name).suffix if shared else name))
+    return paths
+
+
+def contested_names(photos: Sequence[Path], file_format: str | None) -> set[str]:
+    """Lower-case names that several photos would give their result, as a.jpg and a.png do with a.png."""
+    uses = Counter(_short_name(photo, file_format).casefold() for photo in photos)
+    return {name for name, count in uses.items() if count > 1}
+
+
+def _short_name(photo: Path, file_format: str | None) -> str:
+    return f"{photo.stem}.{file_format}" if file_format else photo.name
 
 
 def identity(path: Path) -> tuple[int, int]:

@@ -1,12 +1,20 @@
 """What every command shares: the device, messages, and going on after a bad file."""
 
 import gc
+import logging
+import re
 import sys
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
 from tqdm import tqdm
+
+from ..files.photo import notes
+
+# Only CUDA's allocator has an error type of its own. The CPU's, MPS and the driver say it in words.
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc|Invalid buffer size")
 
 
 def choose_device(name: str) -> torch.device:
@@ -23,6 +31,29 @@ def say(message: str, to_output: bool = False) -> None:
     stream = sys.stdout if to_output else sys.stderr
     encoding = stream.encoding or "utf-8"
     tqdm.write(message.encode(encoding, "backslashreplace").decode(encoding), stream)
+
+
+class _NotePrinter(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (note := record.getMessage()) not in self._said:
+            self._said.add(note)
+            say(f"note: {note}")
+
+
+def run_command(command: Callable[[Namespace], bool], options: Namespace) -> bool:
+    """Whether all went well. Prints each note about the files once, and any error that ends the command."""
+    printer = _NotePrinter()
+    notes.addHandler(printer)
+    try:
+        with Failures().noted(""):
+            return command(options)
+        return False
+    finally:
+        notes.removeHandler(printer)
 
 
 def start_work(photos: int) -> tqdm:
@@ -45,4 +76,6 @@ class Failures:
         except (OSError, ValueError, ImportError, FloatingPointError, RuntimeError, MemoryError) as error:
             self.count += 1
             cause = str(error) or type(error).__name__
+            if isinstance(error, MemoryError | torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(cause):
+                cause = "there is not enough memory: free some, scale the photo down, or choose another --device"
             say(f"error: {cause}" if str(subject) in cause else f"error: {subject}: {cause}")

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ..files.photos import read_photo
 from ..quality import load_metric, score
 from ..quality.base import Metric
 from ..quality.report import Cell, Table, as_csv, as_markdown, as_text, complete_means, score_table
-from .paths import MatchedPictures, photos_at
+from .paths import MatchedPictures, photos_at, read_picture
 from .running import Failures, choose_device, say, start_work
 
 Scores = dict[Path, list[list[float]]]
@@ -79,7 +78,7 @@ def _score_all(
     with start_work(len(photos)) as bar:
         for path in photos if metrics else []:
             with failures.noted(path):
-                versions = [read_photo(path).image, *(other.read(path) for other in others)]
+                versions = [read_picture(path), *(other.read(path) for other in others)]
                 reference = references.read(path)
                 scores[path] = [
                     [

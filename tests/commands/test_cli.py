@@ -3,12 +3,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy
 import pytest
 import torch
 from PIL import Image, ImageCms
+from PIL.ExifTags import GPS, IFD
 
 from beyondhaze_core import add_fog, degrade, dehaze, generative_map, score
 from beyondhaze_core.cli import main
+from beyondhaze_core.commands import fog as fog_command
 from beyondhaze_core.files import Photo, read_photo, read_rgb, write_photo, write_rgb
 from beyondhaze_core.files.models import BUNDLED
 from beyondhaze_core.imaging.resample import resize
@@ -82,10 +85,10 @@ def test_fog_takes_each_frames_depth_and_drifts(run):
     assert_file_holds("t/1.png", fogged.transmission[1:])
 
 
-def test_degrade_gives_what_a_batch_gives_and_avoids_jpeg(run):
+def test_degrade_gives_what_a_batch_gives_with_16_bits_from_a_jpeg(run):
     write_rgb("in/a.jpg", FOGGY), write_rgb("in/b.jpg", CLEAR)
     light = write_exact("light.png", FOGGY)
-    code, output, _ = run("degrade in out --severity 0.7 --seed 3 --light-map light.png --bits 16 --light l --weight w")
+    code, output, _ = run("degrade in out --severity 0.7 --seed 3 --light-map light.png --light l --weight w")
     pair = degrade(torch.cat([read_rgb("in/a.jpg"), read_rgb("in/b.jpg")]), 0.7, 3, light_map=light)
     assert code == 0 and f"b.jpg: severity {pair.severity[1]:.3f}" in output
     for folder, expected in [("out", pair.image), ("l", pair.light_map), ("w", pair.weight)]:
@@ -152,6 +155,10 @@ def test_an_earlier_result_is_replaced_only_on_request(run):
         ("dehaze in/a.png in/../in/a.png --overwrite", "never overwritten"),
         ("dehaze in/a.png in --overwrite", "never overwritten"),
         ("dehaze in in --overwrite", "holds the inputs"),
+        ("dehaze in out/../in", "holds the inputs"),
+        ("dehaze in out --map new/deeper/../../in --overwrite", "holds the inputs"),
+        ("fog in/a.png out/../in/a.png --overwrite", "never overwritten"),
+        ("fog in/a.png out/../in", "never overwritten"),
         ("dehaze in/a.png in/b.png --protect in/b.png --overwrite", "never overwritten"),
         ("dehaze in out --map out", "Two results"),
         ("dehaze in out.png", "must be one too"),
@@ -210,3 +217,75 @@ def test_a_rotated_jpeg_comes_out_upright(run):
     Image.new("RGB", (40, 24), "grey").save("a.jpg", exif=exif)
     assert run("dehaze a.jpg b.jpg --level 0")[0] == 0
     assert Image.open("b.jpg").size == (24, 40) and 274 not in Image.open("b.jpg").getexif()
+
+
+def test_dehaze_imports_no_other_command():
+    script = "import sys, beyondhaze_core.commands.dehaze; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    others = {"beyondhaze_core.fog", "beyondhaze_core.degradation", "beyondhaze_core.quality", "diffusers"}
+    assert "beyondhaze_core.dehazing" in done.stdout and not others & set(done.stdout.split())
+
+
+def test_the_location_is_left_out_with_one_note_unless_asked_for(run):
+    exif = Image.Exif()
+    exif[IFD.GPSInfo] = {GPS.GPSLatitude: (48.0, 51.0, 29.0)}
+    Path("in").mkdir()
+    for name in "ab":
+        Image.new("RGB", (24, 24), "grey").save(f"in/{name}.jpg", exif=exif)
+    assert run("degrade in out")[2].count("note: GPS") == 1 and IFD.GPSInfo not in Image.open("out/b.png").getexif()
+    assert "note" not in run("degrade in kept --keep-gps")[2] and IFD.GPSInfo in Image.open("kept/b.png").getexif()
+
+
+def test_degrade_says_when_a_jpeg_cannot_hold_what_survives(run):
+    write_rgb("a.png", FOGGY)
+    assert "only 8 bits" in run("degrade a.png b.jpg")[2]
+
+
+@pytest.mark.parametrize(("option", "told"), [("", "--skip-existing"), ("--skip-existing", "other settings")])
+def test_a_file_that_another_run_finishes_meanwhile_is_kept(run, monkeypatch, option, told):
+    def overtaken(*arguments, **options):
+        write_rgb("out/a.png", FOGGY * 0)
+        return add_fog(*arguments, **options)
+
+    write_rgb("in/a.png", CLEAR)
+    monkeypatch.setattr(fog_command, "add_fog", overtaken)
+    code, _, errors = run(f"fog in out --transmission t {option}")
+    assert code == 1 and told in errors and read_rgb("out/a.png").max() == 0 and not Path("t").exists()
+
+
+def test_a_resumed_sequence_is_as_an_unbroken_one(run):
+    for n in range(4):
+        write_exact(f"in/{n}.png", FOGGY[..., n : n + 80] * (1 - n / 50))
+    assert run("dehaze in out --sequence")[0] == 0
+    unbroken = {path: path.read_bytes() for path in (Path("out/1.png"), Path("out/3.png"))}
+    for path in unbroken:
+        path.unlink()
+    assert "2 written, 2 already there" in run("dehaze in out --sequence --skip-existing")[2]
+    assert all(path.read_bytes() == data for path, data in unbroken.items())
+
+
+def test_a_namesakes_result_is_not_taken_for_a_new_photos(run):
+    write_rgb("in/a.jpg", FOGGY)
+    assert run("degrade in out")[0] == 0
+    write_rgb("in/a.png", CLEAR)
+    code, _, errors = run("degrade in out --skip-existing")
+    assert code == 1 and "a.png was made from another photo" in errors
+    assert run("degrade in out --overwrite")[0] == 0
+    assert "2 already there" in run("degrade in out --skip-existing")[2]
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_a_map_is_added_only_to_the_picture_that_it_describes(run, suffix):
+    write_rgb(f"in/a.{suffix}", FOGGY)
+    assert run("dehaze in out --strength 0.5")[0] == 0
+    code, _, errors = run("dehaze in out --skip-existing --map maps")
+    assert code == 1 and "other settings" in errors and not Path("maps").exists()
+    assert run("dehaze in out --strength 0.5 --skip-existing --map maps")[0] == 0 and names("maps") == ["a.png"]
+
+
+@pytest.mark.parametrize("allocate", [torch.empty, numpy.empty])
+def test_a_photo_that_memory_cannot_hold_gets_a_message(run, monkeypatch, allocate):
+    write_rgb("a.png", CLEAR)
+    monkeypatch.setattr(fog_command, "add_fog", lambda *_, **__: allocate(2**58))
+    code, _, errors = run("fog a.png b.png")
+    assert code == 1 and "a.png: there is not enough memory" in errors and "alloc" not in errors
