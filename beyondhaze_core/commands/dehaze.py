@@ -33,7 +33,7 @@ def run_dehaze(options: Namespace) -> bool:
     def process(item: Item) -> dict[str, Tensor]:
         progress = portion(item.progress, 0, 0.5 if with_map else 1)
         result = dehaze(
-            item.image, options.generative_level, **settings | item.matched, generator=generator, progress=progress
+            item.image, options.generative_level, **settings, **item.matched, generator=generator, progress=progress
         )
         pictures = {"output": result.image, "lost": result.lost}
         if with_map:
@@ -44,7 +44,7 @@ def run_dehaze(options: Namespace) -> bool:
 
     def catch_up(item: Item) -> Dehazed:
         """The steadier follows only the prior, so the generator need not run again."""
-        return dehaze(item.image, 0, **settings | item.matched)
+        return dehaze(item.image, 0, **settings, **item.matched)
 
     return job.run(process, catch_up if options.sequence else None)
 

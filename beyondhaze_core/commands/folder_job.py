@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 
@@ -27,7 +28,8 @@ class Item:
     path: Path
     image: Tensor
     """In sRGB, whatever the file's profile."""
-    matched: dict[str, Tensor | None]
+    matched: dict[str, Any]
+    """A tensor, or None, by the name of its keyword argument."""
     progress: Progress
 
 

@@ -1,4 +1,4 @@
-"""From a file to a `Photo`. Pillow decodes, except that it would cut a deep PNG or TIFF to 8 bits."""
+"""From a file to a `Photo`. Pillow decodes, but for 16-bit PNG and grey or RGB TIFF: it has no deep colour."""
 
 import io
 from pathlib import Path
@@ -20,8 +20,9 @@ RAW_ADVICE = "develop it first, and export a 16-bit TIFF"
 
 # For each EXIF orientation: whether to swap rows and columns, and then which axes to reverse.
 _UPRIGHT = {2: (0, [1]), 3: (0, [0, 1]), 4: (0, [0]), 5: (1, []), 6: (1, [1]), 7: (1, [0, 1]), 8: (1, [0])}
-# Values of the TIFF tags PhotometricInterpretation, PlanarConfiguration and ExtraSamples.
+# Values of the TIFF tags PhotometricInterpretation, Compression, PlanarConfiguration and ExtraSamples.
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_JPEG_COMPRESSION = (6, 7)
 _SEPARATE_PLANES = 2
 _PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2
 # What a JPEG or an AVIF can carry besides its picture, by the names that announce it.
@@ -104,7 +105,8 @@ def _decode_tiff(stream: IO[bytes], path: Path) -> Photo:
     bits = tags.first(Base.BitsPerSample, 1)
     if bits not in (1, 2, 4, 8, 16, 32, 64) or tags.first(Base.SampleFormat) == 2:
         raise ValueError(_unknown_scale(f"{bits}-bit" + " signed" * (tags.first(Base.SampleFormat) == 2)))
-    if bits <= 8 or kind not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB):
+    plain = kind in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) and tags.value(Base.Compression) not in _JPEG_COMPRESSION
+    if bits < 8 or not plain:
         return _assemble(_as_shown(Image.open(stream)), fields, tags, upright=True)  # Pillow turns a TIFF itself.
 
     try:

@@ -127,6 +127,15 @@ def test_16_bit_tiffs_from_an_editor_keep_their_colours(tmp_path):
         assert np.abs(levels(image[:, :3], 65535) - colour).max() <= (257 if name == "cmyk" else 2), name
 
 
+@pytest.mark.parametrize("compression", ["tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"])
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_a_compressed_tiff_is_read_upright(tmp_path, compression, mode):
+    picture = Image.fromarray(noise(4)).convert(mode)
+    picture.save(path := tmp_path / "a.tif", compression=compression, tiffinfo={274: 6})
+    shown = np.atleast_3d(Image.open(path).convert(mode))
+    assert shown.shape[:2] == (20, 12) and np.array_equal(levels(read_photo(path).image), shown)
+
+
 def test_listing_skips_strays_and_counts_frames_in_order(tmp_path):
     for name in ["f10.JPG", "f9.png", "Thumbs.db", "._f9.png", ".DS_Store", "notes.txt"]:
         (tmp_path / name).touch()
