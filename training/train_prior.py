@@ -20,7 +20,7 @@ from data.photos import Photos
 from data.scenes import read_scenes
 from engine.loop import Schedule, Task, run_script, train
 from engine.optimizer import muon_groups
-from losses.prior_losses import blotches, color_error, halos, paired_loss, rings
+from losses.pictures import blotches, color_error, halos, paired_loss, rings
 from simulation.prior_batches import PriorBatch, Sources, draw_batch
 
 SCHEDULE = Schedule(steps=6000, lr=2e-3, average=0.99, save_every=250)

@@ -13,7 +13,6 @@ from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.imaging.tensors import size_of
 from engine.loop import Schedule
 from lora.recipe import RecipeBatch, TunableModel, add_lora
-from losses.picture_loss import PictureLoss
 
 # Attention runs only at 1/16 size here, so the LoRA also takes the UNet's residual blocks.
 _TARGETS = r"unet\..*\.(to_q|to_k|to_v|to_out\.0|conv1|conv2|time_emb_proj)"

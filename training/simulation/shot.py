@@ -45,12 +45,12 @@ class Shot:
     def without_glow(self) -> Tensor:
         return self._picture(self._veiled, self._dimmed_glow)
 
-    def revealed(self) -> Tensor:
+    def revealed(self, keep_veil: bool = False) -> Tensor:
         """The generator's target. It also shows what was clipped, and what was too faint for the prior."""
+        light = self._veiled if keep_veil else self._thinned(REVEALED_DEPTH)
         if self.glow is None or self.clear_glow is None:
-            return self._picture(self._thinned(REVEALED_DEPTH), None)
-        glow = GLOW_KEPT * self.glow / (1 + self.glow.amax(1, keepdim=True) / 0.7) + self.clear_glow
-        return self._picture(self._thinned(REVEALED_DEPTH), glow)
+            return self._picture(light, None)
+        return self._picture(light, GLOW_KEPT * self.glow / (1 + self.glow.amax(1, keepdim=True)) + self.clear_glow)
 
     def transmission(self) -> Tensor:
         return (-self.depth.mean(1, keepdim=True)).exp()

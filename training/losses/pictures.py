@@ -1,4 +1,4 @@
-"""The prior's losses."""
+"""Errors between a picture and its target, and the faults that the eye sees first. Each is ``[B]``."""
 
 import torch
 import torch.nn.functional as F
@@ -33,25 +33,30 @@ def halos(hazy: Tensor, result: Tensor, reference: Tensor) -> Tensor:
 
 
 def paired_loss(result: Tensor, clear: Tensor) -> Tensor:
-    """Per image: error in level, which sets PSNR, and in local structure, which stops it from playing safe."""
+    """Error in level, which sets PSNR, and in local structure, which stops a model from playing safe."""
     error = result - clear
-    means = [F.avg_pool2d(x, 3) for x in (result, clear, error)]
-    variances = [F.avg_pool2d(x * x, 3) - mean**2 for x, mean in zip((result, clear, error), means, strict=True)]
-    structure = variances[2] / (variances[0] + variances[1] + 9e-4)
-    level = means[2] ** 2 / (means[0] ** 2 + means[1] ** 2 + 1e-3)
     per_pixel = 0.5 * error.abs().mean((1, 2, 3)) + 0.5 * (error.square().mean((1, 2, 3)) + 1e-6).sqrt()
-    return per_pixel + (0.2 * structure + 0.08 * level).mean((1, 2, 3))
+    return per_pixel + 0.2 * structure_error(result, clear)
+
+
+def structure_error(result: Tensor, clear: Tensor) -> Tensor:
+    """Error in each 3x3 block, relative to the block's own contrast and brightness."""
+    pictures = result, clear, result - clear
+    means = [F.avg_pool2d(x, 3) for x in pictures]
+    variances = [F.avg_pool2d(x * x, 3) - mean**2 for x, mean in zip(pictures, means, strict=True)]
+    contrast = variances[2] / (variances[0] + variances[1] + 9e-4)
+    return (contrast + 0.4 * means[2] ** 2 / (means[0] ** 2 + means[1] ** 2 + 1e-3)).mean((1, 2, 3))
 
 
 def color_error(result: Tensor, clear: Tensor) -> Tensor:
-    """Per image: broad error in colour, which level errors hide but the eye sees as a cast or a stain."""
+    """Broad error in colour, which level errors hide but the eye sees as a cast or a stain."""
     got, wanted = (x / (x.mean(1, keepdim=True) + 0.1) for x in (F.avg_pool2d(x, 4) for x in (result, clear)))
     error = got - wanted
     return (error - error.mean(1, keepdim=True)).abs().mean((1, 2, 3))
 
 
 def blotches(result: Tensor, clear: Tensor) -> Tensor:
-    """Per image: error in broad slopes where the target is smooth, as in a sky or a glow."""
+    """Error in broad slopes where the target is smooth, as in a sky or a glow."""
     error, clear = F.avg_pool2d(result - clear, 2), F.avg_pool2d(clear, 2)
     smooth = (-_detail(clear) / 0.03).exp()
     return (smooth * _detail(error)).mean((1, 2, 3))
