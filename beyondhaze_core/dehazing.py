@@ -123,7 +123,9 @@ def dehaze(
         check_output(maps, "The prior")
         maps = maps if steadier is None else steadier.steady(view, maps)
         result.small_transmissions.append((scene, prior.transmission(maps).to("cpu", copy=True)))
-        for rows, *band in faithful_bands(photo, view, maps, prior, denoiser, controls, portion(report, 0.2 * half, half)):
+        for rows, *band in faithful_bands(
+            photo, view, maps, prior, denoiser, controls, portion(report, 0.2 * half, half)
+        ):
             scene.store_colors(picture, band[0], rows)
             scene.store_map(lost, band[1].clamp(0, 1), rows)
         if branches is not None:
@@ -134,7 +136,9 @@ def dehaze(
             result.painted.append(paint(picture, scene, canvas, branches, allowed, index, portion(report, half, 1)))
         scene.fill_outside(picture, frame)
         scene.fill_outside(lost, 0.0)
-        _keep_unmasked(frame, picture, None if mask is None else map_for_frame(mask, index, size_of(frame), frame.device))
+        _keep_unmasked(
+            frame, picture, None if mask is None else map_for_frame(mask, index, size_of(frame), frame.device)
+        )
         torch.sub(colors(frame), colors(picture), out=haze).clamp_min_(0)
         report(1.0)
     return result
@@ -148,7 +152,9 @@ def _model(given: Any, kind: type, name: str, device: torch.device) -> Any:
     return given
 
 
-def _allowed(scene: Scene, index: int, mask: Tensor | None, protect: Tensor | None, device: torch.device) -> Tensor | None:
+def _allowed(
+    scene: Scene, index: int, mask: Tensor | None, protect: Tensor | None, device: torch.device
+) -> Tensor | None:
     """Where a generator may act. None for everywhere."""
     allowed = None if protect is None else 1 - scene.map_for_frame(protect, index, device)
     if mask is None:

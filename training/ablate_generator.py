@@ -13,7 +13,8 @@ from beyondhaze_core.quality.measures import at_measuring_size, psnr, ssim
 from beyondhaze_core.quality.report import Cell, Table, as_markdown
 from data.paired_folders import find_pairs
 from data.photos import find_photos, training_device
-from engine.loop import Schedule, run_script
+from engine.loop import run_script
+from engine.schedule import Schedule, positive
 from lora.compact_base import CompactBase
 from lora.recipe import SETS
 from train_lora import train_lora
@@ -32,7 +33,7 @@ def table(generators: dict[str, Path | None], hazy: Sequence[Path], pairs: Seque
         fidelity = []
         for pair in pairs:
             photo, truth = (at_measuring_size(read_rgb(file)).to(device) for file in pair)
-            result = dehaze(photo, **settings).image
+            result = dehaze(photo, brightness=0, **settings).image
             fidelity.append([psnr(result, truth), ssim(result, truth)])
         rows.append([name, float(torch.cat(quality).mean()), *torch.tensor(fidelity).mean(0).tolist()])
     return rows
@@ -44,8 +45,8 @@ def main() -> None:
     parser.add_argument("--base", type=Path, required=True, help="a file that pretrain_generator.py wrote")
     parser.add_argument("--test-hazy", type=Path, required=True, help="real hazy photos, for ClipIQA")
     parser.add_argument("--test-pairs", type=Path, required=True, help="real pairs, for PSNR and SSIM")
-    parser.add_argument("--batch", type=int, help="as for train_lora.py")
-    parser.add_argument("--crop", type=int, help="as for train_lora.py")
+    parser.add_argument("--batch", type=positive, help="as for train_lora.py")
+    parser.add_argument("--crop", type=positive, help="as for train_lora.py")
     CompactBase.schedule.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)

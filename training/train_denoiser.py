@@ -11,8 +11,9 @@ from torch import Tensor
 from beyondhaze_core.files.models import load_as, save_model
 from beyondhaze_core.prior.denoiser import Denoiser
 from data.photos import Photos
-from engine.loop import Schedule, Task, run_script, train
+from engine.loop import Task, run_script, train
 from engine.optimizer import muon_groups
+from engine.schedule import Schedule, positive
 from simulation.grain import NoisyCrops, noisy_crops, real_noise
 
 SCHEDULE = Schedule(steps=8000, lr=3e-3, average=0.995, save_every=1000)
@@ -59,7 +60,7 @@ def main() -> None:
     originals = "folders of photos as they left the camera, with some empty sky or fog"
     parser.add_argument("--originals", type=Path, nargs="+", required=True, help=originals)
     parser.add_argument("--init", type=Path, help="a denoiser to continue from")
-    parser.add_argument("--batch", type=int, default=12)
+    parser.add_argument("--batch", type=positive, default=12)
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)

@@ -11,9 +11,9 @@ from accelerate import PartialState
 
 from beyondhaze_core.files.models import read_stamp
 from data.pair_set import read_pair_set
+from engine.format1 import check_format1_run
 from engine.loop import run_script, train
 from engine.schedule import Schedule, positive
-from lora.format1 import check_format1_run
 from lora.recipe import RANK, SETS, Recipe, TunableModel
 
 

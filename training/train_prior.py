@@ -7,42 +7,30 @@ from typing import Any
 
 import timm
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from beyondhaze_core.files.models import load_as, save_model
-from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.prior.base import Prior
 from beyondhaze_core.prior.compact import CompactPrior
-from beyondhaze_core.prior.curves import dim_glow, stretch, stretch_terms
 from data.paired_folders import read_pairs
 from data.photos import Photos
 from data.scenes import read_scenes
-from engine.loop import Schedule, Task, run_script, train
+from engine import format1
+from engine.loop import Task, run_script, train
 from engine.optimizer import muon_groups
-from losses.pictures import blotches, color_error, halos, paired_loss, rings
+from engine.schedule import Schedule, positive
+from losses.prior import prior_losses
 from simulation.prior_batches import PriorBatch, Sources, draw_batch
 
 SCHEDULE = Schedule(steps=6000, lr=2e-3, average=0.99, save_every=250)
-# A thumbnail hides the noise that a steep curve brings out at full size. This much of it keeps the slope low in skies.
-_GRAIN = 0.008
-
-
-def _halved(picture: Tensor) -> Tensor:
-    """A picture at the size of the curves. Pooling alone would make it softer than a photo at full size is."""
-    return torch.lerp(F.avg_pool2d(picture, 2), picture[..., ::2, ::2], 0.5)
 
 
 class PriorTask(Task):
-    def __init__(self, prior: CompactPrior, sources: Sources, pairs: Sequence[Photos], units: int, real: float) -> None:
+    def __init__(self, prior: Any, sources: Sources, pairs: Sequence[Photos], units: int, real_weight: float) -> None:
         super().__init__()
-        self.prior, self.sources, self.pairs, self.units, self.real = (
-            prior.requires_grad_(),
-            sources,
-            pairs,
-            units,
-            real,
-        )
+        self.prior, self.sources, self.pairs = prior.requires_grad_(), sources, pairs
+        self.units, self.real_weight = units, real_weight
         for early in (prior.net.stem, prior.net.encoder[0]):
             early.requires_grad_(False)
 
@@ -51,47 +39,11 @@ class PriorTask(Task):
         with torch.autocast(self.prior.weights_device.type, enabled=False):
             return draw_batch(self.sources, self.pairs, self.units)
 
-    def unveiled(self, picture: Tensor, veil: Tensor) -> Tensor:
-        terms = stretch_terms(*self.prior.veil_curve(picture, veil).chunk(3, dim=1))
-        return stretch(picture + _GRAIN * torch.randn_like(picture[:, :1]) * picture * (1 - picture), terms)
-
     def forward(self) -> dict[str, Tensor]:
         batch = self.draw()
-        nights, labelled, paired, count = map(len, (batch.without_veil, batch.lost, batch.clear, batch.hazy))
-        # Each real photo comes twice, whole and cropped, and should get the same look in both.
-        top, left = torch.randint(0, 20, (2,)).tolist()
-
-        def cropped(picture: Tensor) -> Tensor:
-            unit = picture.shape[2] // 48
-            window = picture[..., unit * top : unit * (top + 29), unit * left : unit * (left + 29)]
-            return resize(window, (48 * unit, 48 * unit))
-
-        photos = torch.cat([batch.hazy, cropped(batch.hazy[paired:])])
-        decided = self.prior.decide(photos)
-        with torch.autocast(photos.device.type, enabled=False):
-            hazy, clear = _halved(photos), _halved(batch.clear)
-            dimmed = dim_glow(hazy, *decided.glow.exp().chunk(2, dim=1))
-            result = self.unveiled(dimmed, decided.veil)
-            glowing = self.unveiled(hazy[:nights], decided.veil_under_glow[:nights])
-            real, real_result = hazy[paired:], result[paired:]
-            made = hazy[:paired], result[:paired], clear
-            # By day there is no glow, so `glow` must change nothing.
-            gap = (decided.veil_under_glow - decided.veil.detach())[nights:paired]
-            maps = (decided.transmission, batch.transmission), (decided.lost, batch.lost)
-            return {
-                "paired": paired_loss(result[:paired], clear).mean(),
-                "color": 0.25 * color_error(result[:paired], clear).mean(),
-                "smooth": (5 * rings(*made) + 2 * halos(*made) + 2 * blotches(*made[1:])).mean(),
-                "glow kept": 0.1 * paired_loss(glowing, _halved(batch.without_veil)).mean() + 0.03 * gap.abs().mean(),
-                "glow alone": 0.4 * F.l1_loss(dimmed[:nights], _halved(batch.without_glow))
-                + 0.1 * F.l1_loss(dimmed[nights:paired], hazy[nights:paired]),
-                "maps": 0.025 * sum(F.binary_cross_entropy_with_logits(x[:labelled], _halved(y)) for x, y in maps),
-                "real smooth": self.real
-                * (1.0 * rings(real, real_result, real) + 0.2 * halos(real, real_result, real)).mean(),
-                "real crop": self.real
-                * 0.1
-                * F.l1_loss(*(F.avg_pool2d(x, 4) for x in (result[count:], cropped(result[paired:count])))),
-            }
+        if isinstance(self.prior, CompactPrior):
+            return prior_losses(self.prior, batch, self.real_weight)
+        return format1.prior_losses(self.prior, batch.hazy, batch.clear, batch.lost)
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         trained = {name: p for name, p in self.prior.net.named_parameters() if p.requires_grad}
@@ -148,13 +100,19 @@ def main() -> None:
     pairs_help = "real hazy and clear pairs; each folder gets an equal share, so repeat one to weigh it more"
     parser.add_argument("--pairs", type=Path, nargs="+", required=True, metavar="FOLDER", help=pairs_help)
     parser.add_argument("--init", type=Path, help="a compact prior to continue from")
-    parser.add_argument("--batch-units", type=int, default=1, help="batch size, in units of 23 pictures (1)")
+    parser.add_argument("--batch-units", type=positive, default=1, help="batch size, in units of 24 pictures (1)")
     parser.add_argument("--unpaired-weight", type=float, default=1.0, help="of the losses on real hazy photos (1)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)
-    prior = load_as(CompactPrior, options.init) if options.init else imagenet_start()
-    sources, pairs = read_sources(options, prior.side), [read_pairs([folder], 400) for folder in options.pairs]
+    start = format1.earlier_model(options.out) or options.init
+    prior = load_as(Prior, start) if start else imagenet_start()
+    if prior.kind != CompactPrior.kind:
+        raise ValueError(f"{start} holds a {prior.kind}, where a compact prior is needed")
+    sources, pairs = (
+        read_sources(options, prior.settings.get("side", 192)),
+        [read_pairs([folder], 400) for folder in options.pairs],
+    )
     train(PriorTask(prior, sources, pairs, options.batch_units, options.unpaired_weight), schedule, options.out)
 
 

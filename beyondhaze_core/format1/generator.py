@@ -126,7 +126,9 @@ class Format1Generator(StoredModel):
             residual = residual + _RESIDUAL_SCALE * (gains[:, :1] * grey + gains[:, 1:] * (band - grey))
         return torch.lerp(residual.mean(1, keepdim=True), residual, colorfulness(hazy))
 
-    def training_picture(self, target: Tensor, texts: Sequence[str], hazy: Tensor, faithful: Tensor, lost: Tensor) -> Tensor:
+    def training_picture(
+        self, target: Tensor, texts: Sequence[str], hazy: Tensor, faithful: Tensor, lost: Tensor
+    ) -> Tensor:
         """For training: noise ``target`` to one of the sampler's timesteps, and return the picture predicted."""
         scheduler = self.scheduler()
         timesteps = scheduler.timesteps[torch.randint(self.steps, (len(target),))].to(target.device)

@@ -1,4 +1,4 @@
-"""The compact prior of format 1: a network reads a thumbnail and sets a smoothly varying tone curve for the full-size photo."""
+"""The compact prior of format 1: a network reads a thumbnail and sets a tone curve for each place."""
 
 from collections.abc import Iterator
 

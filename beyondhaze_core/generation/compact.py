@@ -1,6 +1,7 @@
 """The bundled generator: a small U-Net that paints, in one pass, what the faithful result lacks."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -61,10 +62,10 @@ class CompactGenerator(StoredModel):
         self.side = side
         self.words = nn.Sequential(nn.Linear(len(prompts.WORDS), _PROMPT), nn.SiLU())
         self.enter = nn.Conv2d(12, widths[0], 2, 2)
-        self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in zip(widths, widths[1:], strict=False))
+        self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
         self.down = nn.ModuleList(_Block(width) for width in widths[1:])
         self.attention, self.middle = _SelfAttention(widths[-1]), _Block(widths[-1])
-        self.widen = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in zip(widths, widths[1:], strict=False))
+        self.widen = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(_Block(width) for width in widths[:-1])
         self.leave = nn.Conv2d(widths[0], 8, 1)
         for parameter in self.leave.parameters():
@@ -110,7 +111,9 @@ class CompactGenerator(StoredModel):
             skips.append(block(shrink(skips[-1]), prompt))
         x = self.middle(self.attention(skips.pop(), tap), prompt)
         for level in reversed(range(len(self.up))):
-            x = self.up[level](F.interpolate(self.widen[level](x), scale_factor=2, mode="bilinear") + skips.pop(), prompt)
+            x = self.up[level](
+                F.interpolate(self.widen[level](x), scale_factor=2, mode="bilinear") + skips.pop(), prompt
+            )
         return self.leave(F.silu(x)).float().contiguous()
 
     def training_picture(self, target: Tensor, texts: Sequence[str], *given: Tensor) -> Tensor:

@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 import torch
-from beyondhaze_core.generation.compact import CompactGenerator
 from beyondhaze_core.model_file import BUNDLED, save_model
 from beyondhaze_core.resample import resize
 from pinned_base import predicted_noise, write_pinned_base
@@ -19,6 +18,7 @@ from transformers import ViTMAEConfig, ViTMAEForPreTraining
 from beyondhaze_core import add_fog, dehaze, load_model
 from beyondhaze_core.files import read_rgb, write_rgb
 from beyondhaze_core.fog.generator import FogGenerator
+from beyondhaze_core.generation.compact import CompactGenerator
 from beyondhaze_core.generation.stable_diffusion import LoraGenerator
 from beyondhaze_core.prior.gridnet import GridNetPrior
 

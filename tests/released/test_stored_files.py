@@ -31,7 +31,7 @@ def recorded(name):
 
 def dehazed(photo, level=0, prior="prior", **models):
     """With every control that came later at its neutral value."""
-    return dehaze(read_rgb(FORMAT1 / photo), level, prior=model(prior), **models).image
+    return dehaze(read_rgb(FORMAT1 / photo), level, brightness=0, denoise=0, prior=model(prior), **models).image
 
 
 @pytest.fixture(scope="module")

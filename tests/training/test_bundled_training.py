@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from simulation.synthetic_haze import day_haze, night_haze
 
 import pretrain_generator
 import train_prior
@@ -15,7 +16,6 @@ from beyondhaze_core import dehaze, load_model
 from beyondhaze_core.files.models import BUNDLED
 from scenes import clear_night, decibels, hazy_night
 from simulation.camera import jpeg
-from simulation.synthetic_haze import day_haze, night_haze
 from tiny_training import photo_folders
 
 

@@ -50,6 +50,10 @@ class Task(nn.Module):
         """The optimiser's groups. Gradients are clipped within each."""
         return [{"params": [p for p in self.parameters() if p.requires_grad], "lr": lr}]
 
+    def migrated(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        """``checkpoint``, which an earlier release may have written, as this task needs it."""
+        return checkpoint
+
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
@@ -81,7 +85,7 @@ class _Run:
         self.log: list[dict[str, float]] = []
 
     def resume(self, path: Path) -> None:
-        state = read_checkpoint(path)
+        state = self.task.migrated(read_checkpoint(path))
         if {k: v.shape for k, v in state["weights"].items()} != {k: v.shape for k, v in self.weights.items()}:
             raise ValueError(f"{path} belongs to another model: choose a new --out")
         self.task.load_state_dict(state["weights"], strict=False)

@@ -1,25 +1,27 @@
-"""The compact generator as a base for the recipe."""
+"""A compact generator as a base for the recipe."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from peft.tuners.lora import LoraLayer
 from torch import Tensor
 
-from beyondhaze_core.files.models import bundled, load_as, save_model
-from beyondhaze_core.format1.generator import CompactGenerator
+from beyondhaze_core.files.models import bundled, load_model, save_model
 from beyondhaze_core.generation import prompts
-from beyondhaze_core.imaging.resample import blur, resize
-from beyondhaze_core.imaging.tensors import size_of
-from engine.loop import Schedule
-from lora.recipe import RecipeBatch, TunableModel, add_lora
+from engine.schedule import Schedule
+from lora.recipe import RecipeBatch, TunableModel, add_lora, weighted_error
+from simulation.generator_batches import with_tone_of
 
-# Attention runs only at 1/16 size here, so the LoRA also takes the UNet's residual blocks.
-_TARGETS = r"unet\..*\.(to_q|to_k|to_v|to_out\.0|conv1|conv2|time_emb_proj)"
+
+def load_generator(path: Path) -> Any:
+    if (model := load_model(path)).kind != "compact-generator":
+        raise ValueError(f"{path} holds a {model.kind}, where a compact generator is needed")
+    return model
 
 
 class CompactBase(TunableModel):
-    """Tuned in pixels with `PictureLoss`, and exported with the LoRA merged in."""
+    """Tuned in pixels, and exported with the LoRA merged in."""
 
     schedule = Schedule(steps=400, lr=1e-4, save_every=200)
     default_crop = 256
@@ -27,38 +29,35 @@ class CompactBase(TunableModel):
 
     def __init__(self, path: Path, rank: int, crop: int | None) -> None:
         super().__init__(crop)
-        self.generator = load_as(CompactGenerator, path)
-        add_lora(self.generator, _TARGETS, rank)
-        self.loss = PictureLoss(adversarial=0)
+        self.generator = load_generator(path)
+        add_lora(self.generator, self.generator.lora_targets, rank)
 
     @torch.no_grad()
     def _restored(self, batch: RecipeBatch) -> tuple[Tensor, Tensor]:
         restored = batch.restored
         if len(restored) < len(batch.hazy):
             with torch.autocast(restored.device.type, enabled=False):
-                synthetic = bundled("prior", restored.device)(batch.hazy[len(restored) :])
+                synthetic = bundled("prior", restored.device).whole(batch.hazy[len(restored) :])
             restored = torch.cat([restored, torch.cat(synthetic, dim=1)])
         return restored[:, :3], restored[:, 3:]
 
     def losses(self, batch: RecipeBatch) -> dict[str, Tensor]:
         faithful, lost = self._restored(batch)
-        # Broad tone is the prior's job. A generator this small that guesses at it paints blotches into skies.
-        tone_error = resize(blur(resize(batch.target - faithful, (32, 32)), 2).float(), size_of(faithful))
-        target = batch.target - tone_error
-        picture = self.generator.denoise(target, batch.prompts, batch.hazy, faithful, lost)
-        terms = self.loss(picture, target, batch.confidence.square())
-        return {"fit": terms["pixels"] + terms["features"]}
+        with torch.autocast(faithful.device.type, enabled=False):
+            target = with_tone_of(faithful, batch.target, batch.target, torch.ones_like(lost))
+        picture = self.generator.training_picture(target, batch.prompts, batch.hazy, faithful, lost)
+        return {"fit": weighted_error(picture, target, batch.confidence)}
 
     def render(self, batch: RecipeBatch) -> list[Tensor]:
         faithful, lost = self._restored(batch)
         branches = ([text] * len(faithful) for text in (prompts.LOW, prompts.HIGH))
-        return [faithful, *(self.generator.denoise(faithful, texts, batch.hazy, faithful, lost) for texts in branches)]
+        return [faithful, *(self.generator.training_picture(faithful, x, batch.hazy, faithful, lost) for x in branches)]
 
     def export(self, path: Path) -> None:
         weights = {name.replace(".base_layer", ""): x for name, x in self.generator.state_dict().items()}
         for name, layer in self.generator.named_modules():
             if isinstance(layer, LoraLayer):
                 weights[f"{name}.weight"] = weights[f"{name}.weight"] + layer.get_delta_weight("default")
-        merged = CompactGenerator(**self.generator.settings)
+        merged = type(self.generator)(**self.generator.settings)
         merged.load_state_dict({name: weights[name] for name in merged.state_dict()})
         save_model(merged, path)

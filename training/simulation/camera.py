@@ -26,9 +26,14 @@ class Response:
     saturation: Tensor
 
     @classmethod
-    def draw(cls, like: Tensor, knees: tuple[float, float] = (0.35, 0.9)) -> "Response":
+    def draw(cls, like: Tensor, knees: tuple[float, float], contrast: float = 0.45) -> "Response":
         saturation = uniform(like, 0.75, 1.25) * chance(like, 0.96)
-        return cls(uniform(like, *knees), log_uniform(like, 0.02, 0.2), uniform(like, -0.15, 0.45), saturation)
+        return cls(
+            uniform(like, *knees).clamp_max(0.98),
+            log_uniform(like, 0.01, 0.2),
+            uniform(like, -0.15, contrast),
+            saturation,
+        )
 
     def __call__(self, light: Tensor) -> Tensor:
         light = torch.addcmul(light, self.crosstalk, (light.amax(1, keepdim=True) - 0.7).relu())

@@ -18,7 +18,7 @@ from simulation.weather import day_fog, distance_haze, night_fog, smoke
 
 class PriorBatch(NamedTuple):
     """Each tensor labels as many of the first pictures as it holds: nights, other simulated haze and clear photos,
-    real pairs, and last the real hazy photos, which have no target."""
+    real pairs, and last the real hazy photos, which have no target: two nights, then a day."""
 
     hazy: Tensor
     without_veil: Tensor
@@ -63,12 +63,12 @@ def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBa
         smoke(days.clear[:units], patchy=True),
         smoke(torch.cat([others[:units], real_clear[:units]]), patchy=False),
     ]
-    simulated = edited(torch.cat([shot.hazy for shot in shots]), 0.3)
+    simulated = torch.cat([edited(shot.hazy, 0.55 if shot is night else 0.25) for shot in shots])
     # Clear nights stay as they are. So do clear days, but for the haze in their own distances.
     nights = Scenes.draw(sources.night, 2 * units, side).photo
     by_day = chance(others[units:], 0.55)
     still_hazy, still_clear = (torch.lerp(others[units:], x[units:], by_day) for x in (days.photo, days.clear))
-    real = (sources.hazy_night if torch.rand(()) < 0.55 else sources.hazy_day).views(units, side, 0.75)
+    real = torch.cat([sources.hazy_night.views(2 * units, side, 0.7), sources.hazy_day.views(units, side, 0.7)])
     hazy = torch.cat([simulated, nights, still_hazy, real_hazy[units:], _vary_colors(real)])
     spoiled = torch.randperm(len(hazy))[: len(hazy) // 6]
     hazy[spoiled] = jpeg(hazy[spoiled], uniform(hazy[spoiled], 85, 100))

@@ -24,7 +24,7 @@ def night_fog(scenes: Scenes, by_day: Tensor, real_haze: Tensor) -> Shot:
     lamps, linear = planted_lamps(photo, color), to_linear(photo)
     rows, _ = coordinates(photo)
     pools = blur(resize(lamps.glow, _SMALL), 5).clamp_max(1).roll(6, 2) * uniform(photo, 0, 1.5)
-    pools = pools + log_uniform(photo, 0.13, 0.7) * (0.7 * field(pools, 3)).exp() * color.lerp(luminance(color), 0.3)
+    pools = pools + log_uniform(photo, 0.08, 0.7) * (0.7 * field(pools, 3)).exp() * color.lerp(luminance(color), 0.3)
     darkened = linear * linear.sqrt().sqrt() * resize(pools, size_of(photo)) * (0.35 + rows) * (1 - scenes.sky)
     # A city's clear night has a veil of its own, which the deeper shadows take out of the target.
     linear = relight(linear ** uniform(photo, 1.0, 1.25), color, uniform(photo, 0.3, 1) * chance(photo, 0.6))
@@ -37,24 +37,24 @@ def night_fog(scenes: Scenes, by_day: Tensor, real_haze: Tensor) -> Shot:
     spill = blur(resize(scene, _SMALL), 20)
     air = torch.lerp(color, spill / spill.amax(1, keepdim=True).clamp_min(1e-4), uniform(photo, 0, 0.5))
     air = torch.lerp(air, lamp_color(photo), chance(photo, 0.3))
-    air = torch.lerp(air, luminance(air), uniform(photo, 0, 1) ** 2) * log_uniform(photo, 0.012, 0.4)
+    air = torch.lerp(air, luminance(air), uniform(photo, 0, 1) ** 3) * log_uniform(photo, 0.015, 0.55)
     air = air * (uniform(photo, 0.1, 0.8) * field(air.expand_as(spill), 2) + 0.08 * field(spill, 2, 3)).exp()
     air = torch.lerp(air, _air_of(real_haze) * log_uniform(photo, 0.7, 2), chance(photo, 0.4))
     air = resize(air.clamp_max(0.7), size_of(photo))
 
     # One picture in seven has clear air, and only the glare of its lamps.
     foggy = chance(photo, 0.86)
-    depth = _optical_depth(scenes, uniform(photo, 0.1, 1.3) * chance(photo, 0.6), log_uniform(photo, 0.8, 6))
+    depth = _optical_depth(scenes, uniform(photo, 0.1, 1.3) * chance(photo, 0.45), log_uniform(photo, 0.8, 6))
     depth = torch.lerp(depth, depth.new_tensor(_SKY_DEPTH), scenes.sky * chance(photo, 0.85).maximum(by_day))
     dark = color * log_uniform(photo, 0.002, 0.05) * (0.6 * field(photo, 24)).exp()
-    scene, depth = _with_props(scene, depth, dark, 0.25 + 0.3 * by_day)
+    scene, depth = _with_props(scene, depth, dark, 0.2 + 0.45 * by_day)
     scene, depth = torch.lerp(scene, dark, lamps.poles), torch.lerp(depth, depth.clamp_max(0.7), lamps.poles)
     depth = (depth + opaque_bank(photo, 0.05)) * foggy
     # Near things stand in front of most of the glow. The part that the lens adds lies over everything.
     in_view = torch.lerp(-torch.expm1(-1.5 * depth), depth.new_ones(()), uniform(photo, 0.1, 0.8).maximum(1 - foggy))
     shining = 4 * smoothstep(luminance(scene), 0.6, 1.2) * scene * (-0.5 * depth).exp()
     lights = (own_glow + lamps.glow) * in_view, lamps.cores + shining, lamps.clear_glow
-    return Shot(scene, depth, air, GLOW_KEPT * air, Response.draw(photo), *lights)
+    return Shot(scene, depth, air, GLOW_KEPT * air, Response.draw(photo, (0.35, 1.15), 0.8), *lights)
 
 
 def day_fog(scenes: Scenes, real_haze: Tensor) -> Shot:

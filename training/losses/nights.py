@@ -1,0 +1,42 @@
+"""Losses for lamps and for empty air at night. Two of them need no target, so they can be taken on real photos."""
+
+from torch import Tensor
+
+from beyondhaze_core.imaging.color import luminance, smoothstep, to_linear, to_srgb
+from beyondhaze_core.imaging.resample import blur
+from simulation.draws import coordinates
+from simulation.shot import GLOW_KEPT
+
+
+def lamp_error(hazy: Tensor, result: Tensor, clear: Tensor) -> Tensor:
+    """The error, mostly of colour, where a channel is nearly clipped. That area is small, but the eye goes there."""
+    error = result - clear
+    return (_nearly_clipped(hazy) * (0.3 * error.abs() + _chroma(error).abs())).mean()
+
+
+def air_error(hazy: Tensor, result: Tensor) -> Tensor:
+    """Where a foggy night has no detail it shows only lit air, of which the simulator's targets keep a fixed share."""
+    grey = luminance(hazy)
+    detail = blur((grey - blur(grey, 1.5)).abs(), 2) / (blur(grey, 2) + 0.05)
+    # What is smooth at the foot of the frame is more often a road.
+    above_ground = 1 - smoothstep(coordinates(hazy)[0], 0.5, 0.8)
+    empty = (1 - smoothstep(detail, 0.02, 0.08)) * (1 - _nearly_clipped(hazy)) * above_ground
+    # Blurred, so that faint shapes in the air are still free to gain contrast.
+    return blur(empty * (result - to_srgb(GLOW_KEPT * to_linear(hazy))), 3).abs().mean()
+
+
+def glow_hue_error(hazy: Tensor, result: Tensor) -> Tensor:
+    """Clipping turns a sodium glow yellow, and dimming then turns it olive. It should have the hue of its outskirts."""
+    around = _chroma(blur(hazy * hazy.amax(1, keepdim=True), 3))
+    direction = around / (around.square().sum(1, keepdim=True) + 1e-4).sqrt()
+    color = _chroma(result)
+    stray = color - direction * (color * direction).sum(1, keepdim=True).relu()
+    return (_nearly_clipped(hazy) * stray.abs()).mean()
+
+
+def _nearly_clipped(hazy: Tensor) -> Tensor:
+    return smoothstep(hazy.amax(1, keepdim=True), 0.75, 0.95)
+
+
+def _chroma(picture: Tensor) -> Tensor:
+    return picture - picture.mean(1, keepdim=True)
