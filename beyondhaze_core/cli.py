@@ -102,17 +102,30 @@ def _file_options(
 
 
 def _dehaze_options(command: argparse.ArgumentParser) -> None:
-    level = "from only what the camera recorded to filling in what the fog hid"
+    level = "from only what the camera recorded to rebuilding what was clipped or too faint"
     _setting(command, "--generative-level --level", defaults.GENERATIVE_LEVEL, level)
     _setting(command, "--strength", 1, "how much haze to remove", defaults.MAX_STRENGTH)
     _setting(command, "--glow", 1, "how much lamp glow to remove")
+    _setting(command, "--veil", 1, "how much of the veil to remove; with 0, only glow goes", defaults.MAX_VEIL)
+    _setting(command, "--brightness", defaults.BRIGHTNESS, "how far to bring the mid-tones back up to the photo's")
+    _setting(command, "--denoise", 1, "how much of the noise that dehazing brings out to remove")
+    _setting(command, "--keep-color", 0, "how much of the haze's cast to keep")
+    _path(command, "--mask", f"a mask, white where to dehaze: {_ONE_OR_EACH}")
     _path(command, "--protect", f"a mask, white where nothing may be invented: {_ONE_OR_EACH}")
     command.add_argument("--sequence", action="store_true", help="steady the folder as video frames, in order of name")
     methods = defaults.MAP_METHODS
     command.add_argument("--map-method", choices=methods, default=methods[0], help="of --map (%(default)s)")
-    _file_options(command, map="the generative map", overlay="the map in blue to red", lost="the lost-signal mask")
+    _file_options(
+        command,
+        map="the generative map",
+        overlay="the map in blue to red",
+        lost="the lost-signal mask",
+        haze="the light that was removed",
+        transmission="the transmission mask",
+    )
     models = command.add_argument_group("models, in place of the bundled ones")
     _path(models, "--prior", "a trained prior", "FILE")
+    _path(models, "--denoiser", "a trained denoiser", "FILE")
     generators = models.add_mutually_exclusive_group()
     _path(generators, "--generator", "a trained compact generator", "FILE")
     _path(generators, "--lora", "a BeyondHaze LoRA for Stable Diffusion; needs --base", "FILE")

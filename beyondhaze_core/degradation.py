@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .defaults import MAX_SEVERITY
+from .imaging.memory import explaining_memory
 from .imaging.resample import Size, enlarged_bands, fit_long_side
 from .imaging.scattering import smooth_noise
 from .imaging.tensors import (
@@ -44,6 +45,7 @@ class Degraded:
 
 
 @without_autocast()
+@explaining_memory()
 def degrade(
     image: Tensor,
     severity: float | None = None,

@@ -13,7 +13,8 @@ from .generation.base import Generator
 from .generation.branches import Branches
 from .generation.painting import Painted, paint
 from .generation.tiling import Canvas
-from .imaging.resample import bands, resize
+from .imaging.memory import explaining_memory
+from .imaging.resample import resize
 from .imaging.scene import Scene, find_scene
 from .imaging.tensors import (
     check_image,
@@ -61,6 +62,7 @@ class Dehazed:
 
 @torch.no_grad()
 @without_autocast()
+@explaining_memory()
 def dehaze(
     image: Tensor,
     generative_level: float = GENERATIVE_LEVEL,
@@ -109,39 +111,68 @@ def dehaze(
     if strength and (generative_level or generator is not None):
         branches = Branches(_model(generator, Generator, "generator", image.device), generative_level, min(strength, 1))
     steadier = Steadier() if sequence is True else sequence or None
-    lost, haze = torch.empty(len(image), 1, *size_of(image), device=image.device), result_like(colors(image))
-    result = Dehazed(result_like(image), lost, haze, branches)
+    job = _Job(prior, denoiser, controls, branches, steadier, mask, protect, seed)
+    lost = torch.empty(len(image), 1, *size_of(image), device=image.device)
+    result = Dehazed(result_like(image), lost, result_like(colors(image)), branches)
+    for index in range(len(image)):
+        job.run(image[index : index + 1], index, result, nth(progress, index, len(image)))
+    return result
 
-    for index, (frame, picture, lost, haze) in enumerate(
-        zip(*(batch.split(1) for batch in (image, result.image, result.lost, result.haze)), strict=True)
-    ):
-        report, half = nth(progress, index, len(image)), 1.0 if branches is None else 0.5
-        scene = find_scene(frame)
+
+@dataclass(frozen=True)
+class _Job:
+    prior: Prior
+    denoiser: Denoiser | None
+    controls: Controls
+    branches: Branches | None
+    steadier: Steadier | None
+    mask: Tensor | None
+    protect: Tensor | None
+    seed: int
+
+    def run(self, frame: Tensor, index: int, result: Dehazed, progress: Progress) -> None:
+        """Fill in frame ``index`` of ``result``."""
+        picture, lost, haze = (batch[index : index + 1] for batch in (result.image, result.lost, result.haze))
+        scene, prior, branches = find_scene(frame), self.prior, self.branches
         photo = scene.picture(frame, prior.weights_device)
+        restoring = progress if branches is None else portion(progress, 0, 0.5)
+
         view = prior.view(photo)
-        maps = prior.estimate(view, glow, portion(report, 0, 0.2 * half))
+        maps = prior.estimate(view, self.controls.glow, portion(restoring, 0, 0.2))
         check_output(maps, "The prior")
-        maps = maps if steadier is None else steadier.steady(view, maps)
+        maps = maps if self.steadier is None else self.steadier.steady(view, maps)
         result.small_transmissions.append((scene, prior.transmission(maps).to("cpu", copy=True)))
-        for rows, *band in faithful_bands(
-            photo, view, maps, prior, denoiser, controls, portion(report, 0.2 * half, half)
-        ):
-            scene.store_colors(picture, band[0], rows)
-            scene.store_map(lost, band[1].clamp(0, 1), rows)
+        restored = faithful_bands(photo, view, maps, prior, self.denoiser, self.controls, portion(restoring, 0.2, 1))
+        for rows, faithful, lost_band in restored:
+            scene.store_colors(picture, faithful, rows)
+            scene.store_map(lost, lost_band.clamp(0, 1), rows)
+
         if branches is not None:
-            allowed = _allowed(scene, index, mask, protect, photo.device)
-            open_to_paint = scene.cut(lost) if allowed is None else scene.cut(lost).to(photo.device) * allowed
-            drift = (0.0, 0.0) if steadier is None else steadier.drift
-            canvas = Canvas.of(photo, colors(scene.cut(picture)), open_to_paint, branches.generator.layout, seed, drift)
-            result.painted.append(paint(picture, scene, canvas, branches, allowed, index, portion(report, half, 1)))
+            allowed = self._allowed(scene, index, photo.device)
+            paintable = scene.cut(lost) if allowed is None else scene.cut(lost).to(photo.device) * allowed
+            drift = (0.0, 0.0) if self.steadier is None else self.steadier.drift
+            canvas = Canvas.of(
+                photo, colors(scene.cut(picture)), paintable, branches.generator.layout, self.seed, drift
+            )
+            result.painted.append(paint(picture, scene, canvas, branches, allowed, index, portion(progress, 0.5, 1)))
+
         scene.fill_outside(picture, frame)
         scene.fill_outside(lost, 0.0)
-        _keep_unmasked(
-            frame, picture, None if mask is None else map_for_frame(mask, index, size_of(frame), frame.device)
-        )
+        if self.mask is not None:
+            torch.lerp(
+                frame.float(), picture, map_for_frame(self.mask, index, size_of(frame), frame.device), out=picture
+            )
         torch.sub(colors(frame), colors(picture), out=haze).clamp_min_(0)
-        report(1.0)
-    return result
+        progress(1.0)
+
+    def _allowed(self, scene: Scene, index: int, device: torch.device) -> Tensor | None:
+        """Where a generator may act. None for everywhere."""
+        allowed = None if self.protect is None else 1 - scene.map_for_frame(self.protect, index, device)
+        if self.mask is None:
+            return allowed
+        # The mask's soft edge fades the whole result afterwards.
+        inside = scene.map_for_frame(self.mask, index, device).ceil()
+        return inside if allowed is None else allowed * inside
 
 
 def _model(given: Any, kind: type, name: str, device: torch.device) -> Any:
@@ -150,21 +181,3 @@ def _model(given: Any, kind: type, name: str, device: torch.device) -> Any:
     if not isinstance(given, kind):
         raise TypeError(f"{name} must be a {name}, not a {getattr(given, 'kind', type(given).__name__)}")
     return given
-
-
-def _allowed(
-    scene: Scene, index: int, mask: Tensor | None, protect: Tensor | None, device: torch.device
-) -> Tensor | None:
-    """Where a generator may act. None for everywhere."""
-    allowed = None if protect is None else 1 - scene.map_for_frame(protect, index, device)
-    if mask is None:
-        return allowed
-    # The mask's soft edge fades the whole result later.
-    inside = scene.map_for_frame(mask, index, device).ceil()
-    return inside if allowed is None else allowed * inside
-
-
-def _keep_unmasked(frame: Tensor, picture: Tensor, mask: Tensor | None) -> None:
-    if mask is not None:
-        for rows in bands(size_of(frame), frame.device):
-            picture[..., rows, :] = torch.lerp(frame[..., rows, :].float(), picture[..., rows, :], mask[..., rows, :])

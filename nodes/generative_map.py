@@ -25,7 +25,7 @@ class GenerativeMap(io.ComfyNode):
                     "method",
                     list(MAP_METHODS),
                     default=MAP_METHODS[0],
-                    tooltip="difference: where the picture departs from the faithful one and signal was lost. "
+                    tooltip="difference: how far the picture departs from the faithful one. "
                     "attention: the paper's measure, from the generator's self-attention.",
                 ),
             ],
@@ -37,7 +37,7 @@ class GenerativeMap(io.ComfyNode):
 
     @classmethod
     def execute(cls, result: tuple[Any, ...], method: str) -> io.NodeOutput:
-        dehazed, *models = result
-        on_device(*models, pixels=dehazed.image[0, 0].numel())
+        dehazed, generator = result
+        on_device(generator, pixels=dehazed.image[0, 0].numel())
         level_map = generative_map(dehazed, method, progress=node_progress())
         return io.NodeOutput(to_mask(level_map), to_image(overlay(dehazed.image, level_map)))

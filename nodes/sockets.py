@@ -10,14 +10,16 @@ ModelSocket = io.Custom("BEYONDHAZE_MODEL")
 ResultSocket = io.Custom("BEYONDHAZE_RESULT")
 
 
-def seed_input(tooltip: str) -> io.Int.Input:
-    return io.Int.Input("seed", default=0, min=0, max=2**64 - 1, control_after_generate=True, tooltip=tooltip)
+def seed_input(tooltip: str, rare: bool = False) -> io.Int.Input:
+    """A ``rare`` seed matters only with some models. It stays fixed, so that a second run comes from the cache."""
+    control = io.ControlAfterGenerate.fixed if rare else True
+    return io.Int.Input("seed", default=0, min=0, max=2**64 - 1, control_after_generate=control, tooltip=tooltip)
 
 
 def slider(
-    name: str, default: float, tooltip: str, high: float = 1.0, step: float = 0.01, optional: bool = False
+    name: str, default: float, tooltip: str, high: float = 1.0, step: float = 0.01, **more: bool
 ) -> io.Float.Input:
-    return io.Float.Input(name, default=default, min=0.0, max=high, step=step, optional=optional, tooltip=tooltip)
+    return io.Float.Input(name, default=default, min=0.0, max=high, step=step, tooltip=tooltip, **more)
 
 
 def from_image(image: Tensor, name: str = "image") -> Tensor:

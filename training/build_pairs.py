@@ -35,7 +35,7 @@ def initial_pair(hazy: Tensor, teacher: Prior) -> tuple[Tensor, Tensor, Tensor]:
     # The other priors judge haze from the whole scene. Their windows are wide, and decide only the confidence.
     whole = dehaze(hazy, generative_level=0, prior=teacher)
     window = 2 * max(1, max(size_of(hazy)) // 4)
-    windows = overlapping(lambda crops: dehaze(crops, generative_level=0, prior=teacher).image, hazy, window)
+    windows = overlapping(lambda crops: dehaze(crops, generative_level=0, denoise=0, prior=teacher).image, hazy, window)
     return whole.image, windows.confidence, whole.lost
 
 

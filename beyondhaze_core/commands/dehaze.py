@@ -9,6 +9,7 @@ from ..dehazing import Dehazed, dehaze
 from ..generation.base import Generator
 from ..generation.level_map import generative_map, overlay
 from ..prior.base import Prior
+from ..prior.denoiser import Denoiser
 from ..progress import portion
 from ..sequence import Steadier
 from .folder_job import FolderJob, Item
@@ -16,8 +17,8 @@ from .models import chosen_model
 from .paths import MatchedPictures, read_mask
 from .running import choose_device
 
-_SETTINGS = ("strength", "glow", "seed")
-_MASKS = ("protect",)
+_SETTINGS = ("strength", "glow", "veil", "brightness", "keep_color", "denoise", "seed")
+_MASKS = ("protect", "mask")
 
 
 def run_dehaze(options: Namespace) -> bool:
@@ -28,6 +29,8 @@ def run_dehaze(options: Namespace) -> bool:
     prior, generator = chosen_model(options.prior, Prior, "prior", device), _generator(options, device)
     settings = {name: getattr(options, name) for name in _SETTINGS}
     settings |= {"prior": prior, "sequence": Steadier() if options.sequence else False}
+    if options.denoiser is not None:
+        settings["denoiser"] = chosen_model(options.denoiser, Denoiser, "denoiser", device)
     with_map = options.map or options.overlay
 
     def process(item: Item) -> dict[str, Tensor]:
@@ -35,7 +38,9 @@ def run_dehaze(options: Namespace) -> bool:
         result = dehaze(
             item.image, options.generative_level, **settings, **item.matched, generator=generator, progress=progress
         )
-        pictures = {"output": result.image, "lost": result.lost}
+        pictures = {"output": result.image, "lost": result.lost, "haze": result.haze}
+        if options.transmission:
+            pictures["transmission"] = result.transmission
         if with_map:
             pictures["map"] = generative_map(result, options.map_method, progress=portion(item.progress, 0.5, 1))
         if options.overlay:
@@ -43,8 +48,8 @@ def run_dehaze(options: Namespace) -> bool:
         return pictures
 
     def catch_up(item: Item) -> Dehazed:
-        """The steadier follows only the prior, so the generator need not run again."""
-        return dehaze(item.image, 0, **settings, **item.matched)
+        """The steadier follows only the prior, so the generator and the denoiser need not run again."""
+        return dehaze(item.image, 0, **settings | {"denoise": 0}, **item.matched)
 
     return job.run(process, catch_up if options.sequence else None)
 

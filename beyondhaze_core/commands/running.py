@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -12,9 +11,7 @@ import torch
 from tqdm import tqdm
 
 from ..files.photo import notes
-
-# Only CUDA's allocator has an error type of its own. The CPU's, MPS and the driver say it in words.
-_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|bad_alloc|Invalid buffer size")
+from ..imaging.memory import ADVICE, is_out_of_memory
 
 
 def choose_device(name: str) -> torch.device:
@@ -75,7 +72,5 @@ class Failures:
             yield
         except (OSError, ValueError, ImportError, FloatingPointError, RuntimeError, MemoryError) as error:
             self.count += 1
-            cause = str(error) or type(error).__name__
-            if isinstance(error, MemoryError | torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(cause):
-                cause = "there is not enough memory: free some, scale the photo down, or choose another --device"
+            cause = ADVICE if is_out_of_memory(error) else str(error) or type(error).__name__
             say(f"error: {cause}" if str(subject) in cause else f"error: {subject}: {cause}")

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import fog_options as defaults
 from ..files.models import bundled
+from ..imaging.memory import explaining_memory
 from ..imaging.scene import find_scene
 from ..imaging.tensors import check_image, check_mask, check_seed, result_like, size_of, without_autocast
 from ..progress import Progress, silent
@@ -25,6 +26,7 @@ class Fogged(NamedTuple):
 
 @torch.no_grad()
 @without_autocast()
+@explaining_memory()
 def add_fog(
     image: Tensor,
     density: float = defaults.DENSITY,

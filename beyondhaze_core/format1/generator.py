@@ -14,7 +14,7 @@ from ..generation.attention import tapping
 from ..generation.base import AttentionTap, Tile, TileLayout
 from ..imaging.color import colorfulness, luminance, smoothstep
 from ..imaging.resample import blur, dilate, resize
-from ..imaging.tensors import size_of
+from ..imaging.tensors import check_setting, size_of
 from ..progress import Progress
 
 _WORD_WIDTH = 32
@@ -63,6 +63,7 @@ class Format1Generator(StoredModel):
 
     def __init__(self, widths: Sequence[int] = (24, 48, 64, 96, 128), steps: int = 1) -> None:
         super().__init__(widths=list(widths), steps=steps)
+        check_setting("steps", steps, 1, 1000)
         full, half, *inner = widths
         self.steps = steps
         self.register_buffer("words", torch.randn(len(prompts.WORDS), _WORD_WIDTH))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..defaults import MAP_METHODS as METHODS
 from ..imaging.color import luminance
+from ..imaging.memory import explaining_memory
 from ..imaging.resample import bands, resize
 from ..imaging.tensors import colors, size_of, without_autocast
 from ..progress import Progress, nth, silent
@@ -32,6 +33,7 @@ class Generated(Protocol):
 
 @torch.no_grad()
 @without_autocast()
+@explaining_memory()
 def generative_map(result: Generated, method: str = METHODS[0], *, progress: Progress = silent) -> Tensor:
     """How much of each pixel of a `dehaze` result was made up: ``[B, 1, H, W]``, 0 = recorded, 1 = made up.
 

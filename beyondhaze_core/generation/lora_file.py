@@ -53,7 +53,10 @@ class Lora:
         kind, settings = read_stamp(self.path)
         if kind != KIND:
             raise ValueError(f"{self.path} holds a {kind}, where a BeyondHaze LoRA for Stable Diffusion is needed")
-        self.info, self.tensors = LoraInfo(**settings), load_file(self.path)
+        try:
+            self.info, self.tensors = LoraInfo(**settings), load_file(self.path)
+        except TypeError as error:
+            raise ValueError(f"{self.path} has settings that this BeyondHaze cannot use: {error}") from error
         self.layers = sorted({name.partition(".")[0] for name in self.tensors})
         complete = sum(all(f"{layer}.{part}" in self.tensors for part in PARTS) for layer in self.layers)
         if not complete == len(self.layers) == self.info.layers:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ..imaging.memory import is_out_of_memory
 from ..imaging.resample import Size, fit_pixels, pad_to_multiple, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress, nth
@@ -55,9 +56,9 @@ class Canvas:
         while True:
             try:
                 return self._blend(run, side, progress)
-            except torch.OutOfMemoryError:
+            except (RuntimeError, MemoryError) as error:
                 side = min(side, max(self.whole.frame)) // 2
-                if side < max(_SMALLEST_TILE, self.layout.multiple):
+                if not is_out_of_memory(error) or side < max(_SMALLEST_TILE, self.layout.multiple):
                     raise
 
     def _blend(self, run: Callable[[Tile, Progress], Tensor], side: int, progress: Progress) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def dim_glow(image: Tensor, gain: Tensor, knee: Tensor) -> Tensor:
-    """``x (g + (1 - g) w / (w + k (1 - w)))``, with ``w`` the mean of the pixel's two lower channels.
+    """``x (g + (1 - g) w / (w + k (1 - w)))``, with ``w`` the mean of the two lower channels.
 
     A dark or coloured pixel is scaled by the ``gain`` g. Towards white the gain returns to 1, so a lamp stays white.
     The ``knee`` k says how late: a sodium lamp's clipped red returns before its green, as when a camera exposes for less.

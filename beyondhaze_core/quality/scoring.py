@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..imaging.memory import explaining_memory
 from ..imaging.scene import find_scene
 from ..imaging.tensors import check_image, check_setting, colors, size_of, without_autocast
 from ..progress import Progress, silent
@@ -51,6 +52,7 @@ _recent_metric = lru_cache(maxsize=8)(load_metric)
 
 @torch.no_grad()
 @without_autocast()
+@explaining_memory()
 def score(
     image: Tensor,
     metric: str | Metric = "clipiqa",
