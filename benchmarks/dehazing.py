@@ -1,4 +1,4 @@
-"""Measure the bundled prior and generator, print Markdown tables, and write side-by-side sheets."""
+"""Measure the bundled dehazing models, print Markdown tables, and write side-by-side sheets."""
 
 import argparse
 from pathlib import Path
@@ -11,11 +11,13 @@ from beyondhaze_core.quality.report import as_markdown
 
 SECTIONS = {
     "pairs": quality.real_pairs,
-    "photos": quality.real_photos,
+    "nights": quality.real_nights,
+    "days": quality.real_days,
+    "originals": quality.originals,
     "clear": quality.clear_photos,
-    "map": quality.planted_patches,
-    "video": quality.flicker,
+    "crops": quality.crops,
     "speed": speed.ratios,
+    "release": speed.against_release,
 }
 
 

@@ -1,22 +1,21 @@
-"""How good the results are: against ground truth, on real photos, on clear ones, in the map and in video."""
+"""How good the results are: against ground truth, on real nights and days, at full size, and on clear photos."""
 
-from collections.abc import Callable, Iterator
+import csv
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from beyondhaze_core import dehaze, generative_map, score
-from beyondhaze_core.defaults import GENERATIVE_LEVEL, MAP_METHODS
+import picture_faults as faults
+from beyondhaze_core import dehaze, score
+from beyondhaze_core.defaults import GENERATIVE_LEVEL
 from beyondhaze_core.files import list_photos, read_rgb
 from beyondhaze_core.files.sheets import save_sheet
-from beyondhaze_core.generation.level_map import overlay
-from beyondhaze_core.imaging.color import to_linear, to_srgb
-from beyondhaze_core.imaging.resample import blur, resize
-from beyondhaze_core.imaging.scattering import scatter
+from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
-from beyondhaze_core.quality.measures import at_measuring_size, contrast, lamps, psnr, ssim, veil_left
+from beyondhaze_core.quality.measures import at_measuring_size, psnr, ssim, veil_left
 from beyondhaze_core.quality.report import Cell, Table
 
 LEVELS = (0.0, GENERATIVE_LEVEL, 1.0)
@@ -30,8 +29,8 @@ class Collection:
     split: str
     sheets: Path
 
-    def photos(self, folder: str, inner: str = "") -> Iterator[Tensor]:
-        return map(read_rgb, list_photos(self.root / folder / self.split / inner))
+    def photos(self, folder: str, inner: str = "") -> dict[str, Tensor]:
+        return {path.stem: read_rgb(path) for path in list_photos(self.root / folder / self.split / inner)}
 
     def save(self, name: str, rows: list[list[Tensor]]) -> None:
         for page, start in enumerate(range(0, len(rows), _SHEET_ROWS), 1):
@@ -39,44 +38,82 @@ class Collection:
             save_sheet(pictures, self.sheets / f"{name}-{page}.jpg")
 
 
-def _at_levels(photo: Tensor) -> list[Tensor]:
-    return [dehaze(photo, level).image for level in LEVELS]
+def _bare(photo: Tensor) -> Tensor:
+    """The prior's own result, which is what a ground truth at the same exposure shows."""
+    return dehaze(photo, 0, brightness=0).image
+
+
+def _median(values: Iterable[float]) -> float:
+    return float(torch.tensor(list(values)).nanquantile(0.5))
 
 
 def real_pairs(data: Collection) -> Table:
-    table: list[list[Cell]] = [["PSNR / SSIM", "input", *LEVEL_NAMES]]
-    for name in ("nthaze", "ihaze", "ohaze"):
+    table: list[list[Cell]] = [["PSNR / SSIM", "input", "level 0, brightness 0"]]
+    for name in ("nthaze", "ihaze", "ohaze", "nhhaze"):
         if not (data.root / "pairs" / name / data.split).is_dir():
             continue
-        hazy, clear = (map(at_measuring_size, data.photos(f"pairs/{name}", side)) for side in ("hazy", "clear"))
-        rows = [[photo, *_at_levels(photo), truth] for photo, truth in zip(hazy, clear, strict=True)]
+        hazy, clear = (map(at_measuring_size, data.photos(f"pairs/{name}", x).values()) for x in ("hazy", "clear"))
+        rows = [[photo, _bare(photo), truth] for photo, truth in zip(hazy, clear, strict=True)]
         scores = torch.tensor([[[psnr(x, row[-1]), ssim(x, row[-1])] for x in row[:-1]] for row in rows]).mean(0)
         table.append([name, *(f"{decibels:.2f} / {similarity:.3f}" for decibels, similarity in scores.tolist())])
         data.save(name, rows)
     return table
 
 
-def real_photos(data: Collection) -> Table:
+def real_nights(data: Collection) -> Table:
     """Each photo is dehazed at its own size, and scaled only to be measured."""
-    rows = [[photo, *_at_levels(photo)] for photo in data.photos("night/hazy")]
+    photos = list(data.photos("night/hazy").values())
+    rows = [[photo, *(dehaze(photo, level).image for level in LEVELS)] for photo in photos]
     data.save("night", rows)
-    data.save("day", [[photo, dehaze(photo).image] for photo in data.photos("day/foggy")])
-    small = [[at_measuring_size(x) for x in row] for row in rows]
 
-    def measured(measure: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        return torch.tensor([[measure(x, row[0]) for x in row] for row in small])
+    def measured(measure: Callable[[Tensor, Tensor], float]) -> Tensor:
+        return torch.tensor([[measure(row[0], x) for x in row[1:]] for row in rows])
 
+    glow, lamps = measured(faults.glow_left), measured(faults.lamps)
+    veil = _median(float(veil_left(at_measuring_size(_bare(x)), at_measuring_size(x))) for x in photos)
     return [
-        ["real hazy nights", "input", *LEVEL_NAMES],
-        ["veil left", *measured(veil_left).nanquantile(0.5, 0).tolist()],
-        ["contrast", *measured(contrast).nanquantile(0.5, 0).tolist()],
-        ["lamps", *measured(lamps).nanquantile(0.0, 0).tolist()],
-        ["ClipIQA", *torch.tensor([[score(x, "clipiqa") for x in row] for row in rows]).mean(0).tolist()],
+        ["real hazy nights", *LEVEL_NAMES],
+        ["glow left", *glow.nanquantile(0.5, 0).tolist()],
+        ["glow left, over level 0's", *(glow / glow[:, :1]).nanquantile(0.5, 0).tolist()],
+        ["lamps", *lamps.nanquantile(0.5, 0).tolist()],
+        ["lamps, worst photo", *lamps.nanquantile(0.0, 0).tolist()],
+        ["brightness", *measured(faults.brightness).nanquantile(0.5, 0).tolist()],
+        ["ClipIQA", *measured(lambda _, result: float(score(result, "clipiqa"))).mean(0).tolist()],
+        ["veil left, at brightness 0", veil, "", ""],
     ]
 
 
+def real_days(data: Collection) -> Table:
+    """RIDCP's published results cover photos of both splits, so each split's reach is given apart."""
+    peers = {path.stem: path for path in list_photos(data.root / "day" / "peers" / "RIDCP")}
+    table: list[list[Cell]] = [["foggy days", "photos", "reach over RIDCP's"]]
+    for split in ("train", "test"):
+        photos = Collection(data.root, split, data.sheets).photos("day/foggy")
+        rows = [[photo, dehaze(photo).image, read_rgb(peers[name])] for name, photo in photos.items() if name in peers]
+        small = [[resize(x, size_of(row[0])) for x in row] for row in rows]
+        ratio = _median(faults.reach(photo, ours) / faults.reach(photo, theirs) for photo, ours, theirs in small)
+        table.append([split, str(len(rows)), ratio])
+        data.save(f"day-{split}", rows)
+    return table
+
+
+def originals(data: Collection) -> Table:
+    """Photos as they left the camera, at the default settings. Their ``regions.csv`` marks air and texture."""
+    folder = data.root / "originals" / data.split
+    _, *regions = csv.reader((folder / "regions.csv").read_text(encoding="utf-8").splitlines())
+    boxes = {(name, kind): tuple(map(float, box)) for name, kind, *box in regions}
+    table: list[list[Cell]] = [["original", "grain", "texture", "tint"]]
+    for path in list_photos(folder):
+        photo = read_rgb(path)
+        result, marked = dehaze(photo).image, (boxes.get((path.stem, kind)) for kind in ("air", "texture"))
+        tint = faults.tint(photo, result) if path.stem.startswith("day") else ""
+        table.append([path.stem, *(faults.fine_variation(photo, result, box) if box else "" for box in marked), tint])
+    return table
+
+
 def clear_photos(data: Collection) -> Table:
-    rows = [[photo, *_at_levels(photo)] for photo in map(at_measuring_size, data.photos("night/clear"))]
+    photos = map(at_measuring_size, data.photos("night/clear").values())
+    rows = [[photo, *(dehaze(photo, level).image for level in LEVELS)] for photo in photos]
     data.save("clear", rows)
     scores = torch.tensor([[psnr(x, row[0]) for x in row[1:]] for row in rows])
     return [
@@ -86,52 +123,17 @@ def clear_photos(data: Collection) -> Table:
     ]
 
 
-def auroc(scores: Tensor, positive: Tensor) -> float:
-    """The chance that a positive outscores a negative, with ties counted as half."""
-    negatives = scores[~positive].sort().values
-    below = torch.searchsorted(negatives, scores[positive]) + torch.searchsorted(
-        negatives, scores[positive], right=True
-    )
-    return float(below.double().mean()) / (2 * len(negatives))
+def crops(data: Collection) -> Table:
+    """The middle 60% of each real photo, dehazed alone, against the same part of the whole photo's result."""
 
+    def middle(picture: Tensor) -> Tensor:
+        return picture[
+            ..., picture.shape[2] // 5 : -(picture.shape[2] // 5), picture.shape[3] // 5 : -(picture.shape[3] // 5)
+        ]
 
-def planted_patches(data: Collection) -> Table:
-    """Light haze over each clear photo, and a soft-edged opaque disc of the same fog at a random place."""
-    rng = torch.Generator().manual_seed(0)
-    rows, areas = [], []
-    for photo in map(at_measuring_size, data.photos("night/clear")):
-        height, width = size_of(photo)
-        y, x = (0.25 + 0.5 * torch.rand(2, generator=rng)) * torch.tensor([height, width])
-        distance = torch.hypot(torch.arange(height)[:, None] - y, torch.arange(width) - x) / min(height, width)
-        patch = torch.sigmoid((0.18 - distance) / 0.01)[None, None]
-        hazy = to_srgb(scatter(to_linear(photo), 0.85 * (1 - patch), torch.tensor([0.2, 0.18, 0.15]).view(3, 1, 1)))
-        result = dehaze(hazy, 1.0)
-        maps = [generative_map(result, method) for method in MAP_METHODS]
-        areas.append([auroc(made_up, patch > 0.5) for made_up in maps])
-        rows.append([hazy, result.image, *(overlay(result.image, made_up) for made_up in maps)])
-    data.save("map", rows)
-    scores = torch.tensor(areas)
+    photos = [at_measuring_size(x) for folder in ("night/hazy", "day/foggy") for x in data.photos(folder).values()]
+    gaps = torch.stack([255 * (dehaze(middle(x)).image - middle(dehaze(x).image)).abs().mean() for x in photos])
     return [
-        ["planted patch", *MAP_METHODS],
-        ["mean AUROC", *scores.mean(0).tolist()],
-        ["worst", *scores.amin(0).tolist()],
+        ["a crop against the whole", "median", "worst"],
+        ["mean levels of 255", float(gaps.median()), float(gaps.max())],
     ]
-
-
-def flicker(data: Collection, frames: int = 24, step: int = 2) -> Table:
-    """On a noisy pan: the mean frame-to-frame difference in what dehazing adds, aligned, blurred by 8 pixels.
-
-    The second row leaves out the blur, and so also counts the sensor noise that dehazing amplifies.
-    """
-    rng = torch.Generator().manual_seed(0)
-    travel, measured = frames * step, []
-    for photo in list(data.photos("night/hazy"))[::6]:
-        scene = resize(photo, (320, 432 + travel))
-        clip = torch.cat([scene[..., start : start + 432] for start in range(0, travel, step)])
-        clip = (clip + 0.02 * torch.randn(clip.shape, generator=rng)).clamp(0, 1)
-        changes = [dehaze(clip, level, sequence=on).image - clip for level in LEVELS[:2] for on in (False, True)]
-        jumps = [change[1:, ..., :-step] - change[:-1, ..., step:] for change in changes]
-        measured.append([[blur(jump, 8).abs().mean() for jump in jumps], [jump.abs().mean() for jump in jumps]])
-    means = torch.tensor(measured).mean(0)
-    ratios = (means[:, 1::2] / means[:, ::2]).tolist()
-    return [["flicker, sequence over frame by frame", *LEVEL_NAMES[:2]], ["tone", *ratios[0]], ["pixels", *ratios[1]]]

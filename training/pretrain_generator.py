@@ -10,6 +10,7 @@ from torch import Tensor
 
 from beyondhaze_core.files.models import BUNDLED, load_as, save_model
 from beyondhaze_core.generation.compact import CompactGenerator
+from beyondhaze_core.imaging.color import smoothstep
 from beyondhaze_core.prior.base import Prior
 from data.photos import Photos
 from data.scenes import read_scenes
@@ -46,6 +47,7 @@ class PretrainTask(Task):
             small = [F.avg_pool2d(x, 2) for x in (hazy, picture, target)]
             return {
                 "pixels": (weight * (error.abs() + 3 * error.square())).mean(),
+                "lamps": 12 * (smoothstep(target.amin(1, keepdim=True), 0.85, 0.97) * (-error).relu()).mean(),
                 "structure": 0.1 * (each * structure_error(picture, target)).mean(),
                 "color": 0.3 * (each * color_error(*small[1:])).mean(),
                 "smooth": (each * (6 * rings(*small) + 1.5 * blotches(*small[1:]))).mean(),

@@ -35,10 +35,10 @@ class DenoiserTask(Task):
         noise = noisy - clean
         # In units of each crop's own noise, since dehazing can make the faintest of it plain.
         error = (self.denoiser(noisy) - noise) / (noise.std((1, 2, 3), keepdim=True) + 0.002)
-        return {
-            "pixels": error.abs().mean() + 0.5 * error.square().mean(),
-            "clumps": F.avg_pool2d(error, 4).abs().mean(),
-        }
+        # The eye forgives soft colour, but not speckles of it.
+        speckles = (error - error.mean(1, keepdim=True)).abs().mean()
+        pixels = error.abs().mean() + 0.5 * error.square().mean()
+        return {"pixels": pixels, "clumps": F.avg_pool2d(error, 4).abs().mean(), "color": 2 * speckles}
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
         return muon_groups(self.denoiser.parameters(), lr)

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..files.models import StoredModel
-from ..imaging.color import colorfulness
-from ..imaging.resample import blur, resize
+from ..imaging.color import colorfulness, smoothstep
+from ..imaging.resample import blur, dilate, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress
 from . import prompts
@@ -61,7 +61,7 @@ class CompactGenerator(StoredModel):
         super().__init__(widths=list(widths), side=side)
         self.side = side
         self.words = nn.Sequential(nn.Linear(len(prompts.WORDS), _PROMPT), nn.SiLU())
-        self.enter = nn.Conv2d(12, widths[0], 2, 2)
+        self.enter = nn.Conv2d(14, widths[0], 2, 2)
         self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
         self.down = nn.ModuleList(_Block(width) for width in widths[1:])
         self.attention, self.middle = _SelfAttention(widths[-1]), _Block(widths[-1])
@@ -102,7 +102,7 @@ class CompactGenerator(StoredModel):
         bands = [(150 * (grey - resize(blur(small, sigma), size_of(grey)))).asinh() / 2 for sigma in (1.5, 6)]
         # A blown-out lamp's shape is left only in the last few levels below white.
         headroom = (1.01 - hazy).log() / 2 + 0.7
-        inputs = [3 * hazy - 1.5, 3 * faithful - 1, 2 * lost - 0.5, *bands, headroom]
+        inputs = [3 * hazy - 1.5, 3 * faithful - 1, 2 * lost - 0.5, *bands, headroom, _inside_white(hazy)]
         return torch.cat(inputs, dim=1).contiguous(memory_format=torch.channels_last)
 
     def _unet(self, inputs: Tensor, prompt: Tensor, tap: AttentionTap | None) -> Tensor:
@@ -129,6 +129,17 @@ class CompactGenerator(StoredModel):
 
     def share(self, level: float, lost: Tensor) -> Tensor | None:
         return lost.new_full((1, 1, 1, 1), level) if level > 0 else None
+
+
+def _inside_white(hazy: Tensor) -> Tensor:
+    """``[B, 2, H, W]``: how deep each pixel lies in a white patch, and how near that is to the patch's deepest.
+
+    A blown-out glow is flat, so only its outline says where its lamp is.
+    """
+    white = F.avg_pool2d(smoothstep(hazy.amin(1, keepdim=True), 0.75, 0.98), 2)
+    depth = white * (blur(white, 1) + blur(white, 3) + blur(white, 8)) / 3
+    centre = depth / (dilate(depth, 8) + 0.01)
+    return 3 * resize(torch.cat([depth, centre**4], dim=1), size_of(hazy))
 
 
 def _rounded(maps: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..imaging.color import colorfulness
+from ..imaging.color import colorfulness, smoothstep
 from ..imaging.resample import blur, enlarged_bands, planar, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress, silent
@@ -45,7 +45,8 @@ class CompactPrior(Prior):
     """Sees every photo as a square of ``side`` pixels, so that a preview and its original get the same look.
 
     ``smoothing`` blurs the veil's and the glow's decisions, in their own cells. ``limits`` are the largest logarithms
-    of a change of level and of a slope. ``margin`` keeps the pivot and its level off black and white.
+    of a change of level and of a slope. ``margin`` keeps the pivot and its level off black and white, and
+    ``steepest_end`` is the greatest mean slope from the pivot up to white.
     """
 
     kind = "compact-prior"
@@ -57,9 +58,11 @@ class CompactPrior(Prior):
         smoothing: tuple[float, float] = (1.0, 1.0),
         limits: tuple[float, float] = (3.0, 3.0),
         margin: float = 0.01,
+        steepest_end: float = 8.0,
     ) -> None:
-        super().__init__(side=side, smoothing=smoothing, limits=limits, margin=margin)
+        super().__init__(side=side, smoothing=smoothing, limits=limits, margin=margin, steepest_end=steepest_end)
         self.side, self.smoothing, self.limits, self.margin = side, smoothing, limits, margin
+        self.steepest_end = steepest_end
         self.net = HazeNet(2 * _VEIL + 1, _GLOW + 2)
 
     def decide(self, thumbnail: Tensor) -> Decisions:
@@ -68,8 +71,12 @@ class CompactPrior(Prior):
             gate, *veils = blur(broad, self.smoothing[0]).split([1, _VEIL, _VEIL], dim=1)
             gain, knee = blur(fine[:, :_GLOW], self.smoothing[1]).chunk(2, dim=1)
             colorful = colorfulness(thumbnail)
-            gain = -F.softplus(2 * _tinted(gain, colorful) - 3).clamp_max(self.limits[0])
-            knee = 1 + 3 * torch.tanh(_tinted(knee, colorful))
+            clipped, true_hue = _clipping(F.avg_pool2d(thumbnail, 2))
+            # The network cannot see the colour of what was clipped, so there it sets only how much to dim.
+            own_color = colorful * (1 - clipped)
+            gain = -F.softplus(2 * _tinted(gain, own_color) - 3).clamp_max(self.limits[0])
+            gain = gain + clipped * torch.tanh(-2.5 * gain.mean(1, keepdim=True)) * true_hue
+            knee = 1 + 3 * torch.tanh(_tinted(knee, own_color)) - 2 * clipped * _chroma(true_hue)
             under_glow, veil = (self._veil(x, torch.sigmoid(2 * gate), colorful) for x in veils)
             return Decisions(under_glow, veil, torch.cat([gain, knee], dim=1), *(2 * fine[:, _GLOW:]).chunk(2, dim=1))
 
@@ -128,6 +135,8 @@ class CompactPrior(Prior):
         pivot, base = ((x.softmax(1)[:, :, None] * envelopes).sum(1) for x in (shares, shares + shift))
         color, own_color = _chroma(base.log()), _chroma((pivot / envelopes[:, -1]).log())
         level = base * (lift + saturation * color + local_color * own_color).clamp_max(4).exp()
+        # The curve ends at white, so a level far below a nearly white pivot would need a step just above it.
+        level = torch.maximum(level, 1 - self.steepest_end * (1 - self.margin - pivot))
         level = level.clamp(self.margin / 4, 1 - self.margin)
         return torch.cat([resize(x, size_of(picture)) for x in (pivot, level, slope)], dim=1)
 
@@ -146,6 +155,20 @@ def _envelopes(picture: Tensor) -> Tensor:
     closed = -highest(-ceiling, 2)
     bases = ((closed, 0.8), (opened, 1.2), (floor, 2), (floor, 6), (highest(ceiling, 2), 3), (mean, 14))
     return torch.stack([blur(base.contiguous(), sigma) for base, sigma in bases], dim=1)
+
+
+def _clipping(picture: Tensor) -> tuple[Tensor, Tensor]:
+    """Where a channel is clipped, and the log of the gains that would give it the hue of its unclipped outskirts.
+
+    Clipping turns an orange glow yellow, which is olive once it is dimmed.
+    """
+    peak = picture.amax(1, keepdim=True)
+    clipped = smoothstep(peak, 0.72, 0.95)
+    weighted = picture * peak.square() * (1.001 - clipped)
+    outskirts = blur(weighted, 4) + 0.05 * blur(weighted, 12)
+    local = blur(picture, 1)
+    shift = (outskirts / outskirts.amax(1, keepdim=True).clamp_min(1e-6) + 0.1).log() - (local + 0.1).log()
+    return blur(clipped, 1.5), shift - shift.amax(1, keepdim=True)
 
 
 def _tinted(maps: Tensor, colorful: Tensor) -> Tensor:

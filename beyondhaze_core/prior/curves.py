@@ -4,13 +4,18 @@ import torch
 from torch import Tensor
 
 
+def whiteness(image: Tensor) -> Tensor:
+    """The mean of each pixel's two lower channels, which go on rising towards a lamp after the highest has clipped."""
+    return (image.sum(1, keepdim=True) - image.amax(1, keepdim=True)) / 2
+
+
 def dim_glow(image: Tensor, gain: Tensor, knee: Tensor) -> Tensor:
-    """``x (g + (1 - g) w / (w + k (1 - w)))``, with ``w`` the mean of the two lower channels.
+    """``x (g + (1 - g) w / (w + k (1 - w)))``, where ``w`` is the pixel's `whiteness`.
 
     A dark or coloured pixel is scaled by the ``gain`` g. Towards white the gain returns to 1, so a lamp stays white.
-    The ``knee`` k says how late: a sodium lamp's clipped red returns before its green, as when a camera exposes for less.
+    The ``knee`` k says how late: a sodium lamp's red returns before its green, as when a camera exposes for less.
     """
-    white = (image.sum(1, keepdim=True) - image.amax(1, keepdim=True)) / 2
+    white = whiteness(image)
     return image * torch.lerp(gain, image.new_ones(()), white / torch.addcmul(white, knee, 1 - white))
 
 

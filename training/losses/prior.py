@@ -43,8 +43,8 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> 
             "glow alone": 0.4 * F.l1_loss(dimmed[:nights], _halved(batch.without_glow)) + 0.1 * needless,
             "maps": 0.025 * sum(F.binary_cross_entropy_with_logits(x[:labelled], _halved(y)) for x, y in maps),
             "real smooth": real_weight * (rings(*real) + 0.2 * halos(*real)).mean(),
-            "real crop": real_weight * 0.1 * mismatch,
-            "real air": real_weight * 0.25 * air_error(hazy[real_nights], result[real_nights]),
+            "real crop": real_weight * 0.15 * mismatch,
+            "real air": real_weight * 0.4 * air_error(hazy[real_nights], result[real_nights]),
             "real hue": real_weight * 1.5 * glow_hue_error(hazy[real_nights], result[real_nights]),
         }
 

@@ -79,4 +79,4 @@ def _made_up_noise(like: Tensor) -> Tensor:
     grey = unit(grey - uniform(like, 0, 0.9) * soften(grey, uniform(like, 1, 3)))
     grey = unit(grey * (1 + uniform(like, 0, 1) * chance(like, 0.3) * grey.abs()))
     color = unit(soften(torch.randn_like(like), log_uniform(like, 0.4, 3.5)))
-    return unit(grey + uniform(like, 0, 1).square() * 1.3 * color)
+    return unit(grey + uniform(like, 0, 1) * 1.3 * color)

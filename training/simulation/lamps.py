@@ -7,6 +7,7 @@ from torch import Tensor
 
 from beyondhaze_core.imaging.color import luminance, smoothstep
 from simulation.draws import chance, coordinates, log_uniform, uniform
+from simulation.shot import GLOW_KEPT
 
 # Linear colours: sodium (three), tungsten, warm and cold white, LED, mercury, teal, dusk, and red and green signals.
 _COLORS = torch.tensor(
@@ -48,11 +49,10 @@ def planted_lamps(like: Tensor, color: Tensor) -> Lamps:
     down, across = (rows - each(-0.03, 0.7)) / squeeze, (columns - each(-0.03, 1.03)) * squeeze
     squared = down**2 + across**2
     lit = (each(0, 1) < uniform(like, -0.1, 1.0)).float()
-    width = log_uniform(like, 0.012, 0.07) * log_uniform(like, 0.35, 1.5, _COUNT)
-    peak = lit * log_uniform(like, 0.8, 9) * log_uniform(like, 0.5, 1.5, _COUNT)
+    width = log_uniform(like, 0.012, 0.09) * log_uniform(like, 0.35, 1.5, _COUNT)
+    peak = lit * log_uniform(like, 0.8, 11) * log_uniform(like, 0.5, 1.5, _COUNT)
     radius = (0.003 + width * uniform(like, 0.08, 0.2)).square()
     cores = 30 * lit / (1 + (squared / radius).square().square())
-    clear_glow = 2.5 * lit / (1 + squared / (2.5 * radius)).square()
     glow = peak * (-uniform(like, 0.7, 1.35) * (squared / width**2).log1p()).exp()
     steepness = down * (squared + radius).rsqrt()
     cone = 0.2 + 1.5 * torch.sigmoid(log_uniform(like, 4, 20) * (steepness - uniform(like, 0, 0.8)))
@@ -60,8 +60,10 @@ def planted_lamps(like: Tensor, color: Tensor) -> Lamps:
     # A lens's flare has uneven rays.
     rays = torch.sin(each(6, 25) * steepness + each(2, 9) * across * (squared + radius).rsqrt())
     glow = glow * (1 + rays * uniform(like, 0.03, 0.2) * chance(like, 0.3))
+    window = (1 + squared / (0.8 * width).square()).rsqrt()
+    clear_glow = (1 - GLOW_KEPT) * glow * window * window * window
     hues = torch.stack([torch.lerp(color, lamp_color(like), chance(like, 0.25)) for _ in range(_COUNT)], 1)[..., 0, 0]
     on_pole = (across.abs() < 0.002 + 0.08 * width) & (down > 1.5 * radius.sqrt()) & (down < 9 * width)
     poles = (on_pole * lit * chance(like, 0.5)).amax(1, keepdim=True)
-    layers = ((cores, 0.15), (glow, 0.01), (clear_glow, 0.03))
+    layers = ((cores, 0.15), (glow, 0.01), (clear_glow, 0.01))
     return Lamps(*(torch.einsum("bkyx,bkc->bcyx", x, hues * (1 - white) + white) for x, white in layers), poles)

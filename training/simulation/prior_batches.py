@@ -52,24 +52,24 @@ class Sources:
 def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBatch:
     """24 pictures for each of ``units``."""
     side = sources.side
-    chosen = torch.randint(len(pairs), (5 * units,)).tolist()
+    chosen = torch.randint(len(pairs), (4 * units,)).tolist()
     real_hazy, real_clear = _vary_pairs(torch.cat([pairs[index].views(1, side, 0.6) for index in chosen]))
-    days, others = Scenes.draw(sources.day, 2 * units, side), sources.others.views(2 * units, side)
+    days, others = Scenes.draw(sources.day, 3 * units, side), sources.others.views(2 * units, side)
     night = sources.night_fog(3 * units, 3 * units)
     shots = [
         night,
         sources.day_fog(4 * units),
         distance_haze(Scenes.draw(sources.day, units, side)),
-        smoke(days.clear[:units], patchy=True),
-        smoke(torch.cat([others[:units], real_clear[:units]]), patchy=False),
+        smoke(days.clear[units:], patchy=True),
+        smoke(torch.lerp(others[:units], real_clear[:units], chance(others[:units], 0.3)), patchy=False),
     ]
     simulated = torch.cat([edited(shot.hazy, 0.55 if shot is night else 0.25) for shot in shots])
     # Clear nights stay as they are. So do clear days, but for the haze in their own distances.
     nights = Scenes.draw(sources.night, 2 * units, side).photo
     by_day = chance(others[units:], 0.55)
-    still_hazy, still_clear = (torch.lerp(others[units:], x[units:], by_day) for x in (days.photo, days.clear))
+    still_hazy, still_clear = (torch.lerp(others[units:], x[:units], by_day) for x in (days.photo, days.clear))
     real = torch.cat([sources.hazy_night.views(2 * units, side, 0.7), sources.hazy_day.views(units, side, 0.7)])
-    hazy = torch.cat([simulated, nights, still_hazy, real_hazy[units:], _vary_colors(real)])
+    hazy = torch.cat([simulated, nights, still_hazy, real_hazy, _vary_colors(real)])
     spoiled = torch.randperm(len(hazy))[: len(hazy) // 6]
     hazy[spoiled] = jpeg(hazy[spoiled], uniform(hazy[spoiled], 85, 100))
     ones = torch.ones(3 * units, 1, side, side, device=hazy.device)
@@ -79,7 +79,7 @@ def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBa
         hazy[: len(night.hazy)] * (night.without_glow() + 1e-3) / (night.hazy + 1e-3),
         torch.cat([*(shot.transmission() for shot in shots), ones]),
         torch.cat([*(shot.lost() for shot in shots), 1 - ones]),
-        torch.cat([*(shot.clear() for shot in shots), nights, still_clear, real_clear[units:]]),
+        torch.cat([*(shot.clear() for shot in shots), nights, still_clear, real_clear]),
     )
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.scattering import scatter
+from beyondhaze_core.prior.curves import whiteness
 from simulation.camera import Response
 
 FAITHFUL_DEPTH, REVEALED_DEPTH = 2.7, 4.4
@@ -50,7 +51,9 @@ class Shot:
         light = self._veiled if keep_veil else self._thinned(REVEALED_DEPTH)
         if self.glow is None or self.clear_glow is None:
             return self._picture(light, None)
-        return self._picture(light, GLOW_KEPT * self.glow / (1 + self.glow.amax(1, keepdim=True)) + self.clear_glow)
+        return self._picture(
+            light, GLOW_KEPT * self.glow / (1 + 0.5 * self.glow.amax(1, keepdim=True)) + self.clear_glow
+        )
 
     def transmission(self) -> Tensor:
         return (-self.depth.mean(1, keepdim=True)).exp()
@@ -79,10 +82,10 @@ class Shot:
 
     @cached_property
     def _dimmed_glow(self) -> Tensor | None:
-        """Where the photo is white nothing was recorded, so a faithful picture keeps it white."""
+        """Where the photo is white nothing was recorded, so a faithful picture keeps it white, and falls off softly."""
         if self.glow is None:
             return None
-        return self.glow * (GLOW_KEPT + (1 - GLOW_KEPT) * self.hazy.amin(1, keepdim=True) ** 7)
+        return self.glow * (GLOW_KEPT + (1 - GLOW_KEPT) * whiteness(self.hazy) ** 4)
 
     def _picture(self, light: Tensor, glow: Tensor | None) -> Tensor:
         return self.response(sum((x for x in (glow, self.lamps) if x is not None), start=light))

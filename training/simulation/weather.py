@@ -53,7 +53,7 @@ def night_fog(scenes: Scenes, by_day: Tensor, real_haze: Tensor) -> Shot:
     # Near things stand in front of most of the glow. The part that the lens adds lies over everything.
     in_view = torch.lerp(-torch.expm1(-1.5 * depth), depth.new_ones(()), uniform(photo, 0.1, 0.8).maximum(1 - foggy))
     shining = 4 * smoothstep(luminance(scene), 0.6, 1.2) * scene * (-0.5 * depth).exp()
-    lights = (own_glow + lamps.glow) * in_view, lamps.cores + shining, lamps.clear_glow
+    lights = (own_glow + lamps.glow) * in_view, lamps.cores + shining, lamps.clear_glow * in_view
     return Shot(scene, depth, air, GLOW_KEPT * air, Response.draw(photo, (0.35, 1.15), 0.8), *lights)
 
 
@@ -66,7 +66,8 @@ def day_fog(scenes: Scenes, real_haze: Tensor) -> Shot:
     air = torch.lerp(air * cast / luminance(cast), blur(_air_of(real_haze, 6), 6), chance(photo, 0.2))
     air = resize(air.clamp(0.08, 0.97), size_of(photo))
     level, hue = luminance(air).mean((2, 3), keepdim=True), air / luminance(air)
-    scene = to_linear(photo) * level.sqrt() * log_uniform(photo, 0.7, 1.25)
+    # Light that has come through fog is soft, so shadows are less deep than on a fine day.
+    scene = to_linear(photo) ** uniform(photo, 0.78, 1.0) * level.sqrt() * log_uniform(photo, 0.7, 1.2)
     scene = torch.lerp(scene, air, scenes.sky)
     # Half the pictures have a clear near field. In the rest, as through a long lens, even the foreground is hazy.
     nearest = uniform(photo, 0.2, 2.6) * chance(photo, 0.55)
