@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -27,12 +28,14 @@ def gather_photos(collection: Path, out: Path) -> None:
 
 def run_stage(stage: dict[str, str], out: Path) -> None:
     """Run the stage's command in ``out``, on the code of the commit that it was first run on."""
-    code = out / "code" / stage["commit"]
+    code = out / "code" / f"{stage['command'].split()[-1]}-{stage['commit']}"
     if not code.exists():
         code.parent.mkdir(exist_ok=True)
-        archive = code.with_suffix(".zip")
-        subprocess.run(["git", "archive", "--output", archive, stage["commit"]], cwd=RECIPES.parents[1], check=True)
-        shutil.unpack_archive(archive, code)
+        with tempfile.TemporaryDirectory(dir=out) as scratch:
+            archive = Path(scratch, "code.zip")
+            subprocess.run(["git", "archive", "--output", archive, stage["commit"]], cwd=RECIPES.parents[1], check=True)
+            shutil.unpack_archive(archive, archive.with_suffix(""))
+            archive.with_suffix("").rename(code)
     script, *arguments = stage["command"].split()
     command = [sys.executable, str(code / "training" / script), *arguments]
     subprocess.run(command, cwd=out, env=os.environ | {"PYTHONPATH": str(code)}, check=True)

@@ -100,7 +100,7 @@ def main() -> None:
     pairs_help = "real hazy and clear pairs; each folder gets an equal share, so repeat one to weigh it more"
     parser.add_argument("--pairs", type=Path, nargs="+", required=True, metavar="FOLDER", help=pairs_help)
     parser.add_argument("--init", type=Path, help="a compact prior to continue from")
-    parser.add_argument("--batch-units", type=positive, default=1, help="batch size, in units of 24 pictures (1)")
+    parser.add_argument("--batch-units", type=positive, default=1, help="batch size, in units of 25 pictures (1)")
     parser.add_argument("--unpaired-weight", type=float, default=1.0, help="of the losses on real hazy photos (1)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()

@@ -18,7 +18,7 @@ _GRAIN = 0.008
 
 def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> dict[str, Tensor]:
     nights, labelled, paired, count = map(len, (batch.without_veil, batch.lost, batch.clear, batch.hazy))
-    real_nights = slice(paired, paired + 2 * (count - paired) // 3)
+    real_nights = slice(paired, (paired + count) // 2)
     # One real photo comes twice, whole and cropped, and should get the same look in both.
     corner, twice = torch.rand(2).mul(0.4).tolist(), [int(torch.randint(paired, count, ()))]
     photos = torch.cat([batch.hazy, _cropped(batch.hazy[twice], corner)])
@@ -34,6 +34,8 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> 
         needless = F.l1_loss(dimmed[nights:paired], hazy[nights:paired])
         maps = (decided.transmission, batch.transmission), (decided.lost, batch.lost)
         mismatch = F.avg_pool2d(result[count:] - _cropped(result[twice], corner), 4).abs().mean()
+        # More fog hides nothing new at this size, so the result should be as clear as that of the thinner photo.
+        thin, thick = result[paired:count].unflatten(0, (2, 2, -1)).transpose(0, 1).flatten(1, 2)
         return {
             "paired": paired_loss(*made[1:]).mean(),
             "color": 0.25 * color_error(*made[1:]).mean(),
@@ -44,6 +46,7 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> 
             "maps": 0.025 * sum(F.binary_cross_entropy_with_logits(x[:labelled], _halved(y)) for x, y in maps),
             "real smooth": real_weight * (rings(*real) + 0.2 * halos(*real)).mean(),
             "real crop": real_weight * 0.15 * mismatch,
+            "real thick": real_weight * 0.07 * paired_loss(thick, thin.detach()).mean(),
             "real air": real_weight * 0.4 * air_error(hazy[real_nights], result[real_nights]),
             "real hue": real_weight * 1.5 * glow_hue_error(hazy[real_nights], result[real_nights]),
         }

@@ -13,12 +13,15 @@ from data.scenes import Scenes
 from simulation.camera import edited, jpeg
 from simulation.draws import chance, field, log_uniform, uniform
 from simulation.shot import Shot
-from simulation.weather import day_fog, distance_haze, night_fog, smoke
+from simulation.weather import day_fog, distance_haze, night_fog, smoke, thickened
 
 
 class PriorBatch(NamedTuple):
     """Each tensor labels as many of the first pictures as it holds: nights, other simulated haze and clear photos,
-    real pairs, and last the real hazy photos, which have no target: two nights, then a day."""
+    real pairs, and last the real hazy photos, which have no target.
+
+    Those come in four equal parts: nights, the same nights in thicker fog, days, and the same days in thicker fog.
+    """
 
     hazy: Tensor
     without_veil: Tensor
@@ -50,7 +53,7 @@ class Sources:
 
 
 def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBatch:
-    """24 pictures for each of ``units``."""
+    """25 pictures for each of ``units``."""
     side = sources.side
     chosen = torch.randint(len(pairs), (4 * units,)).tolist()
     real_hazy, real_clear = _vary_pairs(torch.cat([pairs[index].views(1, side, 0.6) for index in chosen]))
@@ -68,8 +71,10 @@ def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBa
     nights = Scenes.draw(sources.night, 2 * units, side).photo
     by_day = chance(others[units:], 0.55)
     still_hazy, still_clear = (torch.lerp(others[units:], x[:units], by_day) for x in (days.photo, days.clear))
-    real = torch.cat([sources.hazy_night.views(2 * units, side, 0.7), sources.hazy_day.views(units, side, 0.7)])
-    hazy = torch.cat([simulated, nights, still_hazy, real_hazy, _vary_colors(real)])
+    real = [_vary_colors(photos.views(units, side, 0.7)) for photos in (sources.hazy_night, sources.hazy_day)]
+    hazy = torch.cat(
+        [simulated, nights, still_hazy, real_hazy, *(x for photo in real for x in (photo, thickened(photo)))]
+    )
     spoiled = torch.randperm(len(hazy))[: len(hazy) // 6]
     hazy[spoiled] = jpeg(hazy[spoiled], uniform(hazy[spoiled], 85, 100))
     ones = torch.ones(3 * units, 1, side, side, device=hazy.device)

@@ -82,7 +82,7 @@ class Shot:
 
     @cached_property
     def _dimmed_glow(self) -> Tensor | None:
-        """Where the photo is white nothing was recorded, so a faithful picture keeps it white, and falls off softly."""
+        """Where the photo is white nothing was recorded, so a faithful picture stays white there."""
         if self.glow is None:
             return None
         return self.glow * (GLOW_KEPT + (1 - GLOW_KEPT) * whiteness(self.hazy) ** 4)

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from beyondhaze_core.imaging.color import luminance, smoothstep, to_linear
+from beyondhaze_core.imaging.color import luminance, smoothstep, to_linear, to_srgb
 from beyondhaze_core.imaging.resample import blur, dilate, resize
-from beyondhaze_core.imaging.scattering import glow, lamp_light
+from beyondhaze_core.imaging.scattering import glow, lamp_light, scatter
 from beyondhaze_core.imaging.tensors import size_of
 from data.scenes import Scenes
 from simulation.camera import Response
@@ -112,6 +112,12 @@ def smoke(clear: Tensor, patchy: bool) -> Shot:
     kept = torch.lerp(resize(blur(small, 8), size_of(clear)), air, 0.25)
     shining = None if patchy else uniform(clear, 0, 3) * smoothstep(luminance(scene), 0.6, 1.0) * (-depth).exp()
     return Shot(scene, depth, air, kept, Response.draw(clear, (0.8, 0.98)), lamps=shining)
+
+
+def thickened(hazy: Tensor) -> Tensor:
+    """A real hazy photo behind more of its own fog. Its lamps still shine through."""
+    through = torch.maximum(uniform(hazy, 0.4, 0.8), smoothstep(hazy.amax(1, keepdim=True), 0.75, 1.0))
+    return to_srgb(scatter(to_linear(hazy), through, resize(_air_of(hazy, 3), size_of(hazy))))
 
 
 def _optical_depth(scenes: Scenes, nearest: Tensor, range_: Tensor) -> Tensor:
