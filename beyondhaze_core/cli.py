@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="beyondhaze",
-        description="Dehaze, fog, degrade and score photos.",
+        description="Dehaze and fog photos and videos; degrade and score photos.",
         epilog="Each command has its own --help. A bad file does not stop the rest, but the exit code is then 1.",
     )
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
@@ -52,8 +52,9 @@ def _parser() -> argparse.ArgumentParser:
         ("compare", "scores", _compare_options, "make a table of mean scores, with a column for each folder"),
     ]:
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        command.set_defaults(run=(module, f"run_{name}"))
+        command.set_defaults(run=(module, f"run_{name}"), videos=name in ("dehaze", "fog"))
         add_options(command)
+        command.add_argument("--recursive", "-r", action="store_true", help="also take the files of all subfolders")
         if name != "degrade":
             command.add_argument("--device", default="auto", help="cpu, cuda, cuda:1, mps... (the best there is)")
     return parser
@@ -81,7 +82,8 @@ def _file_options(
     command: argparse.ArgumentParser, file_format: str | None = None, bits: int | None = None, **extras: str
 ) -> None:
     """What all commands that write pictures take. ``extras`` are further pictures that they can write."""
-    command.add_argument("input", type=Path, metavar="INPUT", help="a photo, or a folder of photos")
+    kinds = "a photo, a video (MP4, MOV, MKV)" if command.get_default("videos") else "a photo"
+    command.add_argument("input", type=Path, metavar="INPUT", help=f"{kinds}, or a folder of them")
     command.add_argument(
         "output", type=Path, metavar="OUTPUT", help="a file, whose suffix sets the format, or a folder"
     )
@@ -92,7 +94,7 @@ def _file_options(
     command.set_defaults(extras=list(extras))
     formats, own = ["png", "jpg", "tif", "webp"], "each photo's own"
     group.add_argument(
-        "--format", choices=formats, default=file_format, help=f"of files in a folder ({file_format or own})"
+        "--format", choices=formats, default=file_format, help=f"of photos in a folder ({file_format or own})"
     )
     group.add_argument("--bits", type=int, choices=[8, 16], default=bits, help=f"for PNG and TIFF ({bits or own})")
     group.add_argument("--keep-gps", action="store_true", help="copy the place where each photo was taken")
@@ -112,7 +114,7 @@ def _dehaze_options(command: argparse.ArgumentParser) -> None:
     _setting(command, "--keep-color", 0, "how much of the haze's cast to keep")
     _path(command, "--mask", f"a mask, white where to dehaze: {_ONE_OR_EACH}")
     _path(command, "--protect", f"a mask, white where nothing may be invented: {_ONE_OR_EACH}")
-    command.add_argument("--sequence", action="store_true", help="steady the folder as video frames, in order of name")
+    command.add_argument("--sequence", action="store_true", help="steady a folder's photos as a video's frames are")
     methods = defaults.MAP_METHODS
     command.add_argument("--map-method", choices=methods, default=methods[0], help="of --map (%(default)s)")
     _file_options(
@@ -140,7 +142,7 @@ def _fog_options(command: argparse.ArgumentParser) -> None:
     _setting(command, "--glow", fog_options.GLOW, "halos around lamps", fog_options.MAX_GLOW)
     _setting(command, "--patchiness", fog_options.PATCHINESS, "from even fog to banks with gaps")
     _setting(command, "--ground", 0, "how low the fog lies")
-    _setting(command, "--drift", 0, "how fast patches move from one frame of the folder to the next")
+    _setting(command, "--drift", 0, "how fast patches move from one frame of a video or folder to the next")
     _path(command, "--depth", f"a depth map, white where near: {_ONE_OR_EACH}")
     _path(command, "--model", "a trained fog model, in place of the bundled one", "FILE")
     _file_options(command, transmission="the transmission mask")

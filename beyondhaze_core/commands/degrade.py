@@ -5,7 +5,8 @@ from argparse import Namespace
 from torch import Tensor
 
 from ..degradation import degrade
-from .folder_job import FolderJob, Item
+from .folder_job import FolderJob
+from .item import Item
 from .paths import MatchedPictures
 from .running import say
 
@@ -17,4 +18,4 @@ def run_degrade(options: Namespace) -> bool:
         say(f"{item.path.name}: severity {float(pair.severity):.3f}", to_output=True)
         return {"output": pair.image, "light": pair.light_map, "weight": pair.weight}
 
-    return FolderJob(options, light_map=MatchedPictures(options.light_map)).run(process)
+    return FolderJob(options, light_map=MatchedPictures.of(options, "light_map")).run(process)

@@ -6,14 +6,15 @@ from torch import Tensor
 
 from ..fog import add_fog
 from ..fog.generator import FogGenerator
-from .folder_job import FolderJob, Item
+from .folder_job import FolderJob
+from .item import Item
 from .models import chosen_model
 from .paths import MatchedPictures, read_values
 from .running import choose_device
 
 
 def run_fog(options: Namespace) -> bool:
-    job = FolderJob(options, depth=MatchedPictures(options.depth, read_values))
+    job = FolderJob(options, depth=MatchedPictures.of(options, "depth", read_values))
     model = chosen_model(options.model, FogGenerator, "fog", choose_device(options.device))
     names = ("density", "seed", "method", "color", "glow", "patchiness", "ground", "drift")
     settings = {name: getattr(options, name) for name in names}

@@ -1,40 +1,28 @@
-"""Taking each photo through a function and writing the results, without losing a file on the way."""
+"""Taking each photo or video through a function and writing the results, without losing a file on the way."""
 
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from tqdm import tqdm
 
 from ..files.atomic import clear_drafts
 from ..files.encoding import FORMATS
 from ..files.photo import Photo, notes
 from ..files.photos import as_written, read_photo, write_photo
 from ..files.profiles import in_srgb, with_result
+from ..files.suffixes import is_video
 from ..progress import Progress, silent
-from .paths import MatchedPictures, contested_names, identity, photos_at, targets
+from .item import Item, Process
+from .paths import MatchedPictures, contested_photos, identity, photos_at, targets
 from .running import Failures, say, start_work
 
 # Another device, or another number of threads, can round a value the other way.
 _SAME_PICTURE = 1.5 / 255
-
-
-@dataclass(frozen=True)
-class Item:
-    number: int
-    path: Path
-    image: Tensor
-    """In sRGB, whatever the file's profile."""
-    matched: dict[str, Any]
-    """A tensor, or None, by the name of its keyword argument."""
-    progress: Progress
-
-
-Process = Callable[[Item], dict[str, Tensor]]
-"""Gives pictures by the name of the option that says where they go. The result itself is ``output``."""
 
 
 class FolderJob:
@@ -44,15 +32,24 @@ class FolderJob:
     """
 
     def __init__(self, options: Namespace, **matched: MatchedPictures) -> None:
-        self._options, self._photos, self._matched = options, photos_at(options.input), matched
+        places = {name: place for name in ("output", *options.extras) if (place := getattr(options, name)) is not None}
+        apart = [*places.values(), *(pictures.path for pictures in matched.values() if pictures.path)]
+        self._options, self._matched = options, matched
+        self._photos = photos_at(options.input, options.recursive, options.videos, apart)
+        if not options.videos and is_video(self._photos[0]):
+            raise ValueError(f"{options.input} is a video, and {options.command} takes only photos")
+        self._firsts = {photo.parent: number for number, photo in reversed(list(enumerate(self._photos)))}
         self._targets: dict[str, list[Path]] = {}
         self._contested: set[Path] = set()
-        for name in ("output", *options.extras):
-            if (place := getattr(options, name)) is not None:
-                file_format = options.format if name == "output" else "png"
-                paths = self._targets[name] = targets(options.input, self._photos, place, file_format)
-                contested = contested_names(self._photos, file_format)
-                self._contested.update(path for path in paths if path.name.casefold() in contested)
+        for name, place in places.items():
+            file_format = options.format if name == "output" else "png"
+            paths = self._targets[name] = targets(options.input, self._photos, place, file_format)
+            contested = contested_photos(self._photos, file_format)
+            self._contested.update(
+                path
+                for photo, path in zip(self._photos, paths, strict=True)
+                if photo in contested and path.stem == photo.stem and not is_video(photo)
+            )
         uses: dict[Path, Path] = {}
         for paths in self._targets.values():
             for path in paths:
@@ -63,8 +60,8 @@ class FolderJob:
 
     def run(self, process: Process, catch_up: Callable[[Item], object] | None = None) -> bool:
         """If ``process`` remembers earlier photos, ``catch_up`` is given those that are skipped, in its place."""
-        for paths in self._targets.values():
-            clear_drafts(paths[0].parent)
+        for folder in {path.parent for paths in self._targets.values() for path in paths}:
+            clear_drafts(folder)
         failures, done, unseen = Failures(), 0, 0
         with start_work(len(self._photos)) as bar:
             for number, path in enumerate(self._photos):
@@ -77,7 +74,11 @@ class FolderJob:
                     kept = {name for name, target in places.items() if not self._may_write(target)}
                     if len(kept) == len(places) and self._contested.isdisjoint(places.values()):
                         continue
-                    skipped, unseen = range(unseen, number), number + 1
+                    if is_video(path):
+                        self._run_video(path, places, kept, process, progress, bar)
+                        done += 1
+                        continue
+                    skipped, unseen = range(max(unseen, self._firsts[path.parent]), number), number + 1
                     if catch_up is not None:
                         for earlier in skipped:
                             with suppress(OSError, ValueError):  # An unbroken run goes past a bad frame too.
@@ -87,15 +88,35 @@ class FolderJob:
         say(f"{self._options.output}: " + ", ".join(f"{count} {word}" for word, count in counts.items() if count))
         return not failures.count
 
+    def _run_video(
+        self, path: Path, places: dict[str, Path], kept: set[str], process: Process, progress: Progress, bar: tqdm
+    ) -> None:
+        from .video_job import process_video  # Here, so that photos do not wait for FFmpeg to load.
+
+        if kept:
+            raise FileExistsError(
+                f"{places[min(kept)]} exists, and a video's results are only made together: use --overwrite"
+            )
+        label = partial(bar.set_description_str, refresh=False)
+        try:
+            process_video(path, places, process, self._matched_with(path), self._options, progress, label)
+        finally:
+            label("")
+        self._untouchable.update(map(identity, places.values()))
+
+    def _matched_with(self, path: Path) -> dict[str, Any]:
+        return {name: pictures.read(path) for name, pictures in self._matched.items()}
+
     def _read(self, number: int, progress: Progress) -> tuple[Photo, Item]:
         path = self._photos[number]
-        photo = read_photo(path)
-        matched = {name: pictures.read(path) for name, pictures in self._matched.items()}
-        return photo, Item(number, path, in_srgb(photo), matched, progress)
+        photo, place = read_photo(path), number - self._firsts[path.parent]
+        return photo, Item(path.parent, place, path, in_srgb(photo), self._matched_with(path), progress)
 
     def _results(self, number: int, process: Process, progress: Progress) -> dict[str, Photo]:
         photo, item = self._read(number, progress)
-        pictures, bits = process(item), self._options.bits or photo.bits
+        # The pictures that were not asked for are freed before `with_result` makes its copy.
+        pictures = {name: picture for name, picture in process(item).items() if name in self._targets}
+        bits = self._options.bits or photo.bits
         output = replace(with_result(photo, item.image, pictures["output"]), bits=bits)
         return {name: output if name == "output" else Photo(pictures[name], bits) for name in self._targets}
 

@@ -1,33 +1,49 @@
 """Which files a command reads, and where their results go."""
 
+from argparse import Namespace
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from torch import Tensor
 
 from ..files.photos import SUFFIXES, list_photos, read_photo
 from ..files.profiles import in_srgb
+from ..files.suffixes import READ_ONLY, VIDEO, is_video
 from ..imaging.tensors import colors
 from .running import say
 
 _CLUTTER = ("thumbs.db", "desktop.ini")
 
 
-def photos_at(path: Path) -> list[Path]:
-    """The photo at ``path``, or those in that folder."""
+def photos_at(path: Path, recursive: bool = False, videos: bool = False, apart: Collection[Path] = ()) -> list[Path]:
+    """The file at ``path``, or those in that folder: its photos, then its ``videos``, then each subfolder's.
+
+    A ``recursive`` search enters no hidden folder, no link, and none of the folders ``apart``.
+    """
     if not path.is_dir():
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder {path}")
         return [path]
-    photos = list_photos(path)
-    others = sorted(other.name for other in set(path.iterdir()).difference(photos))
-    if others := [name for name in others if not name.startswith(".") and name.lower() not in _CLUTTER]:
+    found, others, folders = [], [], [path]
+    excluded = {identity(folder) for folder in apart if folder.is_dir()}
+    while folders:
+        folder = folders.pop()
+        files = list_photos(folder, (*SUFFIXES, *READ_ONLY)) + list_photos(folder, VIDEO if videos else ())
+        rest = sorted(set(folder.iterdir()).difference(files))
+        rest = [other for other in rest if not other.name.startswith(".") and other.name.lower() not in _CLUTTER]
+        inner = [other for other in rest if recursive and other.is_dir() and not other.is_symlink()]
+        folders += [other for other in reversed(inner) if identity(other) not in excluded]
+        found += files
+        others += [other for other in rest if other not in inner]
+    if others:
+        names = ", ".join(str(other.relative_to(path)) for other in others[:3])
         more = f" and {len(others) - 3} more" if len(others) > 3 else ""
-        say(f"note: left out of {path}, as not JPEG, PNG, TIFF, WebP or BMP: {', '.join(others[:3])}{more}")
-    if not photos:
-        raise ValueError(f"{path} has no photos")
-    return photos
+        hint = "; --recursive enters subfolders" if not recursive and any(map(Path.is_dir, others)) else ""
+        say(f"note: left out of {path}, as not photos{' or videos' * videos}: {names}{more}{hint}")
+    if not found:
+        raise ValueError(f"{path} has no photos{' or videos' * videos}")
+    return found
 
 
 def read_picture(path: Path) -> Tensor:
@@ -48,21 +64,34 @@ def read_mask(path: Path) -> Tensor:
 
 
 class MatchedPictures:
-    """The picture that goes with each photo: none, the same one, or its namesake in a folder."""
+    """The picture that goes with each photo: none, the same one, or its namesake in a folder.
 
-    def __init__(self, path: Path | None, read: Callable[[Path], Tensor] = read_picture) -> None:
-        self.path, self._read = path, read
-        self.files = [] if path is None else photos_at(path)
+    With ``tree``, the top of the photos' folders, a namesake lies in the same subfolder of ``path`` as its photo.
+    """
+
+    def __init__(
+        self, path: Path | None, read: Callable[[Path], Tensor] = read_picture, tree: Path | None = None
+    ) -> None:
+        self.path, self._read, self._tree = path, read, tree
+        self.files = [] if path is None else photos_at(path, recursive=tree is not None)
         self._shared = read(path) if path is not None and not path.is_dir() else None
-        self._names = {file.name: file for file in self.files}
-        self._stems: dict[str, list[Path]] = defaultdict(list)
+        self._known = set(self.files)
+        self._stems: dict[Path, list[Path]] = defaultdict(list)
         for file in self.files:
-            self._stems[file.stem].append(file)
+            self._stems[file.parent / file.stem].append(file)
+
+    @classmethod
+    def of(cls, options: Namespace, name: str, read: Callable[[Path], Tensor] = read_picture) -> "MatchedPictures":
+        """Those that the option ``name`` gives."""
+        return cls(getattr(options, name), read, options.input if options.recursive else None)
 
     def _namesakes(self, photo: Path) -> list[Path]:
         """The same name, or else the same but for the suffix. A result named a.jpg.png goes with a.jpg."""
-        exact = self._names.get(photo.name) or self._names.get(photo.stem)
-        return [exact] if exact else self._stems[photo.name] or self._stems[photo.stem]
+        if self.path is None:
+            return []
+        folder = self.path / _subfolder(photo, self._tree)
+        whole, stem = folder / photo.name, folder / photo.stem
+        return [name for name in (whole, stem) if name in self._known][:1] or self._stems[whole] or self._stems[stem]
 
     def has(self, photo: Path) -> bool:
         return self._shared is not None or bool(self._namesakes(photo))
@@ -76,35 +105,44 @@ class MatchedPictures:
 
 
 def targets(source: Path, photos: Sequence[Path], output: Path, file_format: str | None) -> list[Path]:
-    """A path for each photo. ``output`` is a file if it has a picture's suffix, and otherwise a folder."""
+    """A path for each photo. ``output`` is a file if it has a known suffix, and otherwise a folder."""
     if ".." in output.parts:  # The system cannot follow new/../photos until new exists, and by then it is too late.
         output = output.resolve()
-    if output.suffix.lower() in SUFFIXES and not output.is_dir():
+    own = VIDEO if is_video(source) and not source.is_dir() else SUFFIXES
+    if output.suffix.lower() in (*SUFFIXES, *VIDEO) and not output.is_dir():
         if source.is_dir():
             raise ValueError(f"{source} is a folder, so {output} must be one too")
-        return [output]
+        if output.suffix.lower() in own:
+            return [output]
     if output.is_file():
         raise ValueError(f"{output} is a file, where a folder or a picture's name is needed")
-    if not source.is_dir() and not output.is_dir() and output.suffix[1:].isalpha():
-        raise ValueError(f"{output} must be a folder, or end in one of {', '.join(SUFFIXES)}")
+    if not source.is_dir() and not output.is_dir() and (output.suffix[1:].isalpha() or is_video(output)):
+        raise ValueError(f"{output} must be a folder, or end in one of {', '.join(own)}")
     if source.is_dir() and output.is_dir() and output.samefile(source):
         raise ValueError(f"{output} holds the inputs: write to another folder")
-    contested, paths = contested_names(photos, file_format), []
+    contested, paths = contested_photos(photos, file_format), []
     for photo in photos:
         name = _short_name(photo, file_format)
-        shared = name.casefold() in contested and name != photo.name
-        paths.append(output / (photo.name + Path(name).suffix if shared else name))
+        shared = photo in contested and name != photo.name
+        paths.append(output / _subfolder(photo, source) / (photo.name + Path(name).suffix if shared else name))
     return paths
 
 
-def contested_names(photos: Sequence[Path], file_format: str | None) -> set[str]:
-    """Lower-case names that several photos would give their result, as a.jpg and a.png do with a.png."""
-    uses = Counter(_short_name(photo, file_format).casefold() for photo in photos)
-    return {name for name, count in uses.items() if count > 1}
+def contested_photos(photos: Sequence[Path], file_format: str | None) -> set[Path]:
+    """Those that would give their result the same name as another, as a.jpg and a.png do with a.png."""
+    names = {photo: (photo.parent, _short_name(photo, file_format).casefold()) for photo in photos}
+    uses = Counter(names.values())
+    return {photo for photo, name in names.items() if uses[name] > 1}
 
 
 def _short_name(photo: Path, file_format: str | None) -> str:
-    return f"{photo.stem}.{file_format}" if file_format else photo.name
+    if is_video(photo):
+        return photo.name
+    return photo.stem + (f".{file_format}" if file_format else READ_ONLY.get(photo.suffix.lower(), photo.suffix))
+
+
+def _subfolder(photo: Path, top: Path | None) -> Path:
+    return Path() if top is None else photo.relative_to(top).parent
 
 
 def identity(path: Path) -> tuple[int, int]:

@@ -58,7 +58,8 @@ def start_work(photos: int) -> tqdm:
     if not gc.isenabled():  # See `cli.script`.
         gc.freeze()
         gc.enable()
-    return tqdm(total=photos, disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}, {remaining} left")
+    layout = "{l_bar}{bar}| {elapsed}, {remaining} left"
+    return tqdm(total=photos, disable=None, leave=False, miniters=0, smoothing=0, bar_format=layout)
 
 
 class Failures:

@@ -17,13 +17,13 @@ Scores = dict[Path, list[list[float]]]
 
 
 def run_score(options: Namespace) -> bool:
-    photos, failures = photos_at(options.input), Failures()
-    others = [MatchedPictures(options.before)] if options.before else []
+    photos, failures = photos_at(options.input, options.recursive), Failures()
+    others = [MatchedPictures.of(options, "before")] if options.before else []
     metrics = _load_metrics(options, failures)
     scores = _score_all(photos, others, metrics, options, failures)
     if not scores:
         return False
-    names = [path.name for path in scores]
+    names = [path.relative_to(options.input).as_posix() if options.input.is_dir() else path.name for path in scores]
     tables = [
         score_table(metric, names, *zip(*(row[index] for row in scores.values()), strict=True))
         for index, metric in enumerate(metrics)
@@ -38,8 +38,9 @@ def run_score(options: Namespace) -> bool:
 
 def run_compare(options: Namespace) -> bool:
     """The paper's Table 1. Every column is a mean over the same photos."""
-    first, *rest = options.folders
-    photos, others, failures = photos_at(first), [MatchedPictures(folder) for folder in rest], Failures()
+    options.input, *rest = options.folders
+    photos, failures = photos_at(options.input, options.recursive), Failures()
+    others = [MatchedPictures(folder, tree=options.input if options.recursive else None) for folder in rest]
     shared = [photo for photo in photos if all(other.has(photo) for other in others)]
     if not shared:
         raise ValueError("No photo is in every folder: a photo's results must have the same name, but for the suffix")
@@ -74,7 +75,7 @@ def _load_metrics(options: Namespace, failures: Failures) -> list[Metric]:
 def _score_all(
     photos: list[Path], others: list[MatchedPictures], metrics: list[Metric], options: Namespace, failures: Failures
 ) -> Scores:
-    references, scores = MatchedPictures(options.reference), {}
+    references, scores = MatchedPictures.of(options, "reference"), {}
     with start_work(len(photos)) as bar:
         for path in photos if metrics else []:
             with failures.noted(path):

@@ -12,7 +12,7 @@ from PIL.TiffImagePlugin import IPTC_NAA_CHUNK, XMP, IFDRational
 
 from . import xmp
 from .exif import Tag, Tags, pack_tags, parse_exif
-from .photo import Photo, notes
+from .photo import GPS_NOTE, Photo, notes
 from .profiles import gamma_profile
 
 PNG_XMP = "XML:com.adobe.xmp"
@@ -126,7 +126,7 @@ def without_location(photo: Photo) -> Photo:
     packet = xmp.without(photo.xmp, xmp.LOCATION)
     text = {name: value for name, value in photo.text.items() if not xmp.LOCATION.fullmatch(name)}
     if in_exif or packet != photo.xmp or text != photo.text:
-        notes.warning("GPS location is left out of the results; --keep-gps, or keep_gps=True in Python, copies it")
+        notes.warning(GPS_NOTE)
     return replace(photo, exif=pack_tags(tags), xmp=packet, text=text)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 notes = logging.getLogger("beyondhaze.files")
 """Warns of whatever a file holds that is not read, or is not written back."""
+GPS_NOTE = "GPS location is left out of the results; --keep-gps, or keep_gps=True in Python, copies it"
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -21,6 +22,7 @@ from .encoding import FORMATS
 from .metadata import without_location
 from .photo import Photo, notes
 from .profiles import fits, in_srgb
+from .suffixes import is_video
 
 SUFFIXES = tuple(FORMATS)
 # Most of these open as a TIFF, whose first page is a small preview.
@@ -28,9 +30,9 @@ _RAW = re.compile(r"\.(3fr|arw|cr[23w]|dcr|dng|erf|fff|iiq|kdc|mef|mos|mrw|nef|n
 _METADATA_NAMES = {"exif": "EXIF", "xmp": "XMP", "iptc": "IPTC", "text": "text"}
 
 
-def list_photos(folder: str | Path) -> list[Path]:
+def list_photos(folder: str | Path, suffixes: Container[str] = SUFFIXES) -> list[Path]:
     """The photos directly in ``folder``, 9 before 10. Hidden files, such as macOS's ``._name.jpg``, are left out."""
-    paths = (path for path in Path(folder).iterdir() if path.suffix.lower() in SUFFIXES)
+    paths = (path for path in Path(folder).iterdir() if path.suffix.lower() in suffixes)
     photos = (path for path in paths if not path.name.startswith(".") and not path.is_dir())
     return sorted(photos, key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name), path.name))
 
@@ -49,6 +51,8 @@ def read_photo(path: str | Path) -> Photo:
     """Raises an OSError or ValueError that names the file."""
     path = Path(path)
     with path.open("rb") as stream:
+        if is_video(path):
+            raise ValueError(f"{path} is a video, where a photo is needed")
         if _RAW.fullmatch(path.suffix.lower()):
             raise ValueError(f"{path} is a camera raw file: {RAW_ADVICE}")
         try:

@@ -10,7 +10,6 @@ from PIL import Image, ImageCms
 from PIL.ExifTags import GPS, IFD
 
 from beyondhaze_core import add_fog, degrade, dehaze, generative_map, score
-from beyondhaze_core.cli import main
 from beyondhaze_core.commands import fog as fog_command
 from beyondhaze_core.files import Photo, read_photo, read_rgb, write_photo, write_rgb
 from beyondhaze_core.files.models import BUNDLED
@@ -19,18 +18,6 @@ from beyondhaze_core.imaging.resample import resize
 SAMPLES = Path(__file__).parents[2] / "samples"
 FOGGY, CLEAR = (resize(read_rgb(SAMPLES / f"beyondhaze_{name}.jpg"), (72, 96)) for name in ("night_fog", "night"))
 EVERY_COMMAND = pytest.mark.parametrize("command", ["dehaze", "fog", "degrade"])
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in an empty folder, and gives its exit code, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, *more):
-        device = [] if line.startswith("degrade") else ["--device", "cpu"]
-        return main([*line.split(), *map(str, more), *device]), *capsys.readouterr()
-
-    return run
 
 
 def write_exact(path, image):
@@ -126,11 +113,11 @@ def test_a_setting_of_zero_writes_the_input(run, line):
 @EVERY_COMMAND
 def test_a_bad_file_is_named_and_does_not_stop_the_rest(run, command):
     write_rgb("in/a.png", FOGGY), write_rgb("in/z.png", FOGGY)
-    for name in ("m.jpg", "Thumbs.db", "._a.png", "phone.heic"):
+    for name in ("m.jpg", "Thumbs.db", "._a.png", "notes.txt"):
         Path("in", name).write_text("not a picture")
     code, _, errors = run(f"{command} in out")
     assert code == 1 and names("out") == ["a.png", "z.png"]
-    assert "m.jpg" in errors and "phone.heic" in errors and "Thumbs" not in errors and "2 written, 1 failed" in errors
+    assert "m.jpg" in errors and "notes.txt" in errors and "Thumbs" not in errors and "2 written, 1 failed" in errors
 
 
 def test_namesakes_do_not_collide(run):
