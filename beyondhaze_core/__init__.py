@@ -1,4 +1,4 @@
-"""Night dehazing with a controllable generative level, fog synthesis, degradation and scoring.
+"""Night dehazing with a controllable generative level, merging of paintings, fog, degradation and scoring.
 
 Images are float tensors ``[B, C, H, W]``, sRGB in 0..1. Names load on first use, so importing the package
 does not import torch.
@@ -11,6 +11,7 @@ from .lazy import lazy_names
 if TYPE_CHECKING:
     from .degradation import degrade as degrade
     from .dehazing import dehaze as dehaze
+    from .dehazing import merge as merge
     from .files.models import load_model as load_model
     from .fog import add_fog as add_fog
     from .generation.level_map import generative_map as generative_map
@@ -22,6 +23,7 @@ _HOMES = {
     "dehaze": ".dehazing",
     "generative_map": ".generation.level_map",
     "load_model": ".files.models",
+    "merge": ".dehazing",
     "score": ".quality",
 }
 __all__ = list(_HOMES)

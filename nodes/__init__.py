@@ -9,9 +9,10 @@ from .fog import Fog
 from .folders import offer_samples, register_model_folder
 from .generative_map import GenerativeMap
 from .load_model import LoadModel
+from .merge import Merge
 from .score import Score
 
-NODES: list[type[io.ComfyNode]] = [Dehaze, GenerativeMap, CheckpointGenerator, LoadModel, Fog, Degrade, Score]
+NODES: list[type[io.ComfyNode]] = [Dehaze, Merge, GenerativeMap, CheckpointGenerator, LoadModel, Fog, Degrade, Score]
 
 
 class BeyondHazeExtension(ComfyExtension):

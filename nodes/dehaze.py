@@ -82,7 +82,7 @@ class Dehaze(io.ComfyNode):
             outputs=[
                 io.Image.Output("image", tooltip="The dehazed pictures."),
                 io.Mask.Output("lost_signal", tooltip="White where too little of the scene survived to be restored."),
-                ResultSocket.Output("result", tooltip="For the Generative Map node."),
+                ResultSocket.Output("result", tooltip="For the Merge and Generative Map nodes."),
                 io.Image.Output(
                     "haze", tooltip="The light that was removed. Add it to the image to put the haze back."
                 ),

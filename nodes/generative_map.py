@@ -20,18 +20,18 @@ class GenerativeMap(io.ComfyNode):
             category=CATEGORY,
             description="Shows which parts of a dehazed picture were recorded, and which were made up.",
             inputs=[
-                ResultSocket.Input("result", tooltip="The third output of Dehaze."),
+                ResultSocket.Input("result", tooltip="The result output of Dehaze or Merge."),
                 io.Combo.Input(
                     "method",
                     list(MAP_METHODS),
                     default=MAP_METHODS[0],
-                    tooltip="difference: how far the picture departs from the faithful one. "
-                    "attention: the paper's measure, from the generator's self-attention.",
+                    tooltip="difference: the content that got in and that the photo does not support. "
+                    "attention: the paper's measure, from the generator's self-attention; not for Merge.",
                 ),
             ],
             outputs=[
                 io.Mask.Output("mask", tooltip="0 is recorded and 1 is made up, on the same scale for every picture."),
-                io.Image.Output("overlay", tooltip="The picture, tinted from blue (recorded) to red (made up)."),
+                io.Image.Output("overlay", tooltip="The picture in grey, yellow to red where made up, with a legend."),
             ],
         )
 

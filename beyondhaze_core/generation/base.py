@@ -1,4 +1,4 @@
-"""What `dehaze` needs from a generator. Working size, tiling, compositing and the map are done for it."""
+"""What `dehaze` needs from a generator. Working size, tiling, the merge and the map are done for it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class Generator(Protocol):
         ...
 
     def share(self, level: float, lost: Tensor) -> Tensor | None:
-        """How much of the generated picture replaces the faithful one: 0..1, shaped like ``lost``.
+        """How much of what the merge admits of the generated picture is used: 0..1, shaped like ``lost``.
 
         None means nothing anywhere, and then `generate` is not run.
         """

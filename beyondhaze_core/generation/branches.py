@@ -35,8 +35,8 @@ class Branches:
     _kept: dict[tuple[int, Size, Size], Layers] = field(default_factory=dict)
     _room: float = field(default_factory=lambda: _MEMORY_BYTES)
 
-    def change(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor | None:
-        """What the level adds to the faithful result, at the working size. The high branch's attention is kept."""
+    def paint(self, canvas: Canvas, frame: int, progress: Progress) -> tuple[Tensor, Tensor] | None:
+        """The painting at the working size, and the share of it that the level asks for. Its attention is kept."""
         level = self.level
         share = self.generator.share(level, canvas.crop(canvas.whole.lost))
         if share is None:
@@ -50,9 +50,9 @@ class Branches:
                 if self._room >= 0:
                     self._kept[frame, tile.corner, size_of(tile.hazy)] = layers
             check_output(picture, "The generator")
-            return picture.to(tile.faithful).clamp(0, 1) - tile.faithful
+            return picture.to(tile.faithful).clamp(0, 1)
 
-        return canvas.map_tiles(run, progress) * (self.presence * share)
+        return canvas.map_tiles(run, progress), self.presence * share
 
     def attention(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor:
         """``s_gen - s_res`` at the working size, averaged over heads, layers and the tapped steps.

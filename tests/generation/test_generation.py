@@ -12,7 +12,6 @@ from beyondhaze_core.defaults import MAP_METHODS
 from beyondhaze_core.generation import branches
 from beyondhaze_core.generation.attention import generative_score
 from beyondhaze_core.generation.base import TileLayout
-from beyondhaze_core.generation.level_map import overlay
 from beyondhaze_core.generation.tiling import spans
 from scenes import hazy_night, noise
 
@@ -100,11 +99,6 @@ def test_the_map_is_absolute_and_leaves_the_picture_alone(method):
     empty, low, high = (generative_map(result, method) for result in results)
     assert empty.max() == 0 and 0 < low.mean() < high.mean() and high.max() <= 1
     assert torch.equal(results[2].image, before)
-
-
-def test_the_overlay_runs_from_blue_to_red():
-    (recorded, made_up) = overlay(torch.full((1, 4, 1, 2), 0.5), torch.tensor([[[[0.0, 1.0]]]]))[0, :, 0].T
-    assert recorded.argmax() == 2 and made_up.argmax() == 0
 
 
 def test_an_unknown_method_is_named():

@@ -13,7 +13,7 @@ from start import ROOT
 
 NODE_IDS = [
     f"BeyondHaze{name}"
-    for name in ("Dehaze", "GenerativeMap", "CheckpointGenerator", "LoadModel", "Degrade", "Fog", "Score")
+    for name in ("Dehaze", "Merge", "GenerativeMap", "CheckpointGenerator", "LoadModel", "Degrade", "Fog", "Score")
 ]
 WORKFLOWS = sorted((ROOT / "workflows").glob("*.json"))
 RELEASED_WORKFLOWS = sorted((ROOT / "tests" / "released" / "format1" / "workflows").glob("*.json"))

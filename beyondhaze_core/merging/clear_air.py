@@ -1,0 +1,25 @@
+"""Where the air was so clear that the photo would have shown any object."""
+
+import torch
+from torch import Tensor
+
+from ..imaging.color import smoothstep, to_linear
+from ..imaging.resample import blur, dilate, resize
+
+THUMBNAIL = (96, 96)
+
+
+def clear_air(thumbnail: Tensor, transmission: Tensor) -> Tensor:
+    """From 0, where haze could hide anything, to 1, from the photo's ``thumbnail`` and the prior's ``transmission``.
+
+    To a prior, a plain road looks much like fog. But haze only adds light, so ``t >= 1 - photo / airlight`` (the dark
+    channel's bound): a surface much darker than the haze is seen through little of it.
+    """
+    light, transmission = to_linear(thumbnail.clamp(0, 1)), resize(transmission, THUMBNAIL)
+    # Erosion takes out lamps and road markings, so that the brightest that is left is haze or sky.
+    ranked = (-dilate(-light, 1)).flatten(2).sort().values
+    airlight = ranked[..., int(0.9 * ranked.shape[2]), None, None]
+    least = 1 - ((blur(light, 0.7) + 0.004) / (airlight + 0.004)).amin(1, keepdim=True)
+    # Where the prior is sure of opaque fog, that fog is merely less lit than the rest.
+    dark = smoothstep(least, 0.45, 0.8) * smoothstep(transmission, 0.05, 0.15)
+    return torch.maximum(dark, smoothstep(transmission, 0.55, 0.9))

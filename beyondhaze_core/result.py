@@ -1,0 +1,39 @@
+"""What `dehaze` and `merge` return."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from .generation.branches import Branches
+from .generation.level_map import FrameRecord
+from .imaging.resample import resize
+
+
+@dataclass(frozen=True)
+class Dehazed:
+    """Holds nothing of the input or of the prior, so both can be reused at once."""
+
+    image: Tensor
+    """Shaped like the input, float32."""
+    lost: Tensor
+    """``[B, 1, H, W]``: 0 where the scene survived the haze, 1 where too little did to be restored."""
+    haze: Tensor
+    """``[B, 3, H, W]``: the light that was taken away. Added to ``image``, it puts the haze back."""
+    faithful: Tensor = field(repr=False)
+    """``image`` before anything was painted. If nothing was, it is the same tensor."""
+    sequence: bool
+    """Whether the batch is the frames of a video."""
+    branches: Branches | None = field(repr=False)
+    """The generator, which only the map's ``attention`` method runs again."""
+    frames: list[FrameRecord] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def transmission(self) -> Tensor:
+        """``[B, 1, H, W]``: the prior's estimate of how much of the scene came through the haze, from 0 to 1."""
+        transmission = torch.empty_like(self.lost)
+        for target, frame in zip(transmission.split(1), self.frames, strict=True):
+            frame.scene.store_map(target, resize(frame.transmission.to(target.device), frame.scene.size).clamp(0, 1))
+            frame.scene.fill_outside(target, 1.0)
+        return transmission
