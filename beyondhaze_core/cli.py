@@ -114,13 +114,14 @@ def _dehaze_options(command: argparse.ArgumentParser) -> None:
     _setting(command, "--keep-color", 0, "how much of the haze's cast to keep")
     _path(command, "--mask", f"a mask, white where to dehaze: {_ONE_OR_EACH}")
     _path(command, "--protect", f"a mask, white where nothing may be invented: {_ONE_OR_EACH}")
+    _path(command, "--painting", f"a clear picture from any model, to merge in: {_ONE_OR_EACH}")
     command.add_argument("--sequence", action="store_true", help="steady a folder's photos as a video's frames are")
     methods = defaults.MAP_METHODS
     command.add_argument("--map-method", choices=methods, default=methods[0], help="of --map (%(default)s)")
     _file_options(
         command,
         map="the generative map",
-        overlay="the map in blue to red",
+        overlay="the map as a tint on the result",
         lost="the lost-signal mask",
         haze="the light that was removed",
         transmission="the transmission mask",

@@ -8,27 +8,30 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..dehazing import Dehazed, dehaze
+from ..dehazing import dehaze, merge
 from ..generation.base import Generator
 from ..generation.level_map import generative_map, overlay
 from ..prior.base import Prior
 from ..prior.denoiser import Denoiser
-from ..progress import portion
+from ..progress import Progress, portion
+from ..result import Dehazed
 from ..sequence import Steadier
 from .folder_job import FolderJob
 from .item import Item
 from .models import chosen_model
-from .paths import MatchedPictures, read_mask
+from .paths import MatchedPictures, read_mask, read_picture
 from .running import choose_device
 
 _SETTINGS = ("strength", "glow", "veil", "brightness", "keep_color", "denoise", "seed")
-_MASKS = ("protect", "mask")
+_MATCHED = {"protect": read_mask, "mask": read_mask, "painting": read_picture}
 
 
 def run_dehaze(options: Namespace) -> bool:
     if (options.lora is None) != (options.base is None) or (options.steps and options.lora is None):
         raise ValueError("--lora and --base go together, and --steps applies only to them")
-    job = FolderJob(options, **{name: MatchedPictures.of(options, name, read_mask) for name in _MASKS})
+    if options.painting is not None and (options.generator or options.lora or options.map_method == "attention"):
+        raise ValueError("--painting takes a generator's place: leave out --generator, --lora and the attention map")
+    job = FolderJob(options, **{name: MatchedPictures.of(options, name, read) for name, read in _MATCHED.items()})
     device = choose_device(options.device)
     prior, generator = chosen_model(options.prior, Prior, "prior", device), _generator(options, device)
     settings = {name: getattr(options, name) for name in _SETTINGS}
@@ -38,16 +41,21 @@ def run_dehaze(options: Namespace) -> bool:
     with_map = options.map or options.overlay
 
     @lru_cache(1)
-    def steadier_of(series: Path) -> Steadier:
-        return Steadier()
+    def steadiers_of(series: Path) -> tuple[Steadier, Steadier]:
+        """For the prior, and for the painting."""
+        return Steadier(), Steadier()
 
-    def arguments(item: Item) -> dict[str, Any]:
-        steadied = options.sequence or item.series == item.path
-        return settings | item.matched | {"sequence": steadied and steadier_of(item.series)}
+    def dehazed(item: Item, generator: Generator | None, progress: Progress) -> Dehazed:
+        steadied, level = options.sequence or item.series == item.path, options.generative_level
+        first, second = steadiers_of(item.series) if steadied else (False, False)
+        arguments: dict[str, Any] = settings | item.matched | {"sequence": first, "generator": generator}
+        if (painting := arguments.pop("painting")) is None:
+            return dehaze(item.image, 0 if generator is None else level, **arguments, progress=progress)
+        result = dehaze(item.image, 0, **arguments, progress=portion(progress, 0, 0.6))
+        return merge(result, painting, level, sequence=second, progress=portion(progress, 0.6, 1))
 
     def process(item: Item) -> dict[str, Tensor]:
-        progress = portion(item.progress, 0, 0.5 if with_map else 1)
-        result = dehaze(item.image, options.generative_level, **arguments(item), generator=generator, progress=progress)
+        result = dehazed(item, generator, portion(item.progress, 0, 0.5 if with_map else 1))
         pictures = {"output": result.image, "lost": result.lost, "haze": result.haze}
         if options.transmission:
             pictures["transmission"] = result.transmission
@@ -59,7 +67,7 @@ def run_dehaze(options: Namespace) -> bool:
 
     def catch_up(item: Item) -> Dehazed:
         """The steadier does not follow the generator, so that need not run again."""
-        return dehaze(item.image, 0, **arguments(item))
+        return dehazed(item, None, item.progress)
 
     return job.run(process, catch_up if options.sequence else None)
 
@@ -70,6 +78,6 @@ def _generator(options: Namespace, device: torch.device) -> Generator | None:
 
         steps = {"steps": options.steps} if options.steps else {}
         return LoraGenerator.load(options.base, options.lora, device=device, **steps)
-    if options.generator is None and options.generative_level == 0:
+    if options.generator is None and (options.generative_level == 0 or options.painting is not None):
         return None
     return chosen_model(options.generator, Generator, "generator", device)
