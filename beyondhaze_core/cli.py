@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         ("compare", "scores", _compare_options, "make a table of mean scores, with a column for each folder"),
     ]:
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        command.set_defaults(run=(module, f"run_{name}"), videos=name in ("dehaze", "fog"))
+        command.set_defaults(run=(module, f"run_{name}"), videos=name in ("dehaze", "fog"), above_white=name == "fog")
         add_options(command)
         command.add_argument("--recursive", "-r", action="store_true", help="also take the files of all subfolders")
         if name != "degrade":
@@ -92,11 +92,17 @@ def _file_options(
     for name, text in extras.items():
         _path(group, "--" + name.replace("_", "-"), f"also write {text}, to this file or folder")
     command.set_defaults(extras=list(extras))
-    formats, own = ["png", "jpg", "tif", "webp"], "each photo's own"
+    formats, own = ["png", "jpg", "tif", "webp", "exr"], "each photo's own"
     group.add_argument(
         "--format", choices=formats, default=file_format, help=f"of photos in a folder ({file_format or own})"
     )
-    group.add_argument("--bits", type=int, choices=[8, 16], default=bits, help=f"for PNG and TIFF ({bits or own})")
+    group.add_argument(
+        "--bits",
+        type=int,
+        choices=[8, 16, 32],
+        default=bits,
+        help=f"for PNG and TIFF; 32 is a TIFF of linear floats ({bits or own})",
+    )
     group.add_argument("--keep-gps", action="store_true", help="copy the place where each photo was taken")
     existing = group.add_mutually_exclusive_group()
     existing.add_argument("--overwrite", action="store_true", help="replace earlier results; never an input")

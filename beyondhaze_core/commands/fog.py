@@ -22,7 +22,13 @@ def run_fog(options: Namespace) -> bool:
     def process(item: Item) -> dict[str, Tensor]:
         depth = item.matched["depth"]
         fogged = add_fog(
-            item.image, **settings, first_frame=item.number, depth=depth, model=model, progress=item.progress
+            item.image,
+            **settings,
+            above_white=item.above_white,
+            first_frame=item.number,
+            depth=depth,
+            model=model,
+            progress=item.progress,
         )
         return {"output": fogged.image, "transmission": fogged.transmission}
 

@@ -110,7 +110,9 @@ class FolderJob:
     def _read(self, number: int, progress: Progress) -> tuple[Photo, Item]:
         path = self._photos[number]
         photo, place = read_photo(path), number - self._firsts[path.parent]
-        return photo, Item(path.parent, place, path, in_srgb(photo), self._matched_with(path), progress)
+        above_white = self._options.above_white and photo.linear and bool(photo.image.amax() > 1.01)
+        image = in_srgb(photo, above_white)
+        return photo, Item(path.parent, place, path, image, self._matched_with(path), progress, above_white)
 
     def _results(self, number: int, process: Process, progress: Progress) -> dict[str, Photo]:
         photo, item = self._read(number, progress)
@@ -118,7 +120,14 @@ class FolderJob:
         pictures = {name: picture for name, picture in process(item).items() if name in self._targets}
         bits = self._options.bits or photo.bits
         output = replace(with_result(photo, item.image, pictures["output"]), bits=bits)
-        return {name: output if name == "output" else Photo(pictures[name], bits) for name in self._targets}
+        # In a float file, a map's numbers are stored as they are. Only pictures are turned into light.
+        maps = {
+            name: Photo(
+                pictures[name], bits, linear=pictures[name].shape[1] == 1 and _holds_floats(paths[number], bits)
+            )
+            for name, paths in self._targets.items()
+        }
+        return maps | {"output": output}
 
     def _store(self, results: dict[str, Photo], places: dict[str, Path], kept: set[str]) -> bool:
         """Whether anything was written. The files that are kept must be of the same picture as those beside them."""
@@ -129,7 +138,7 @@ class FolderJob:
             if name in kept:
                 continue
             if options.bits and options.bits > (kind := FORMATS[target.suffix.lower()]).bits:
-                notes.warning("%s holds only 8 bits; a PNG or TIFF keeps 16", kind.name)
+                notes.warning("%s holds only %d bits; a TIFF keeps %d", kind.name, kind.bits, options.bits)
             try:
                 write_photo(target, results[name], keep_gps=options.keep_gps, overwrite=options.overwrite)
             except FileExistsError:
@@ -151,10 +160,16 @@ class FolderJob:
         return self._options.overwrite
 
 
+def _holds_floats(target: Path, bits: int) -> bool:
+    return FORMATS[target.suffix.lower()].depth(bits) == 32
+
+
 def _check_holds(target: Path, result: Photo) -> None:
     stored = read_photo(target)
     expected = as_written(target, replace(result, bits=stored.bits))
-    if stored.image.shape != expected.shape or expected.sub_(stored.image).abs_().max() > _SAME_PICTURE:
+    if stored.image.shape != expected.shape or not expected.allclose(
+        stored.image, stored.linear * _SAME_PICTURE, _SAME_PICTURE
+    ):
         raise FileExistsError(
             f"{target} was made from another photo or with other settings: use --overwrite, or another folder"
         )

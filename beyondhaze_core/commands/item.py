@@ -22,6 +22,8 @@ class Item:
     matched: dict[str, Any]
     """A tensor, or None, by the name of its keyword argument."""
     progress: Progress
+    above_white: bool = False
+    """Whether ``image`` goes on above 1, as a float file's does for a command that can use that."""
 
 
 Process = Callable[[Item], dict[str, Tensor]]

@@ -29,7 +29,7 @@ def photos_at(path: Path, recursive: bool = False, videos: bool = False, apart: 
     excluded = {identity(folder) for folder in apart if folder.is_dir()}
     while folders:
         folder = folders.pop()
-        files = list_photos(folder, (*SUFFIXES, *READ_ONLY)) + list_photos(folder, VIDEO if videos else ())
+        files = list_photos(folder) + list_photos(folder, VIDEO if videos else ())
         rest = sorted(set(folder.iterdir()).difference(files))
         rest = [other for other in rest if not other.name.startswith(".") and other.name.lower() not in _CLUTTER]
         inner = [other for other in rest if recursive and other.is_dir() and not other.is_symlink()]
@@ -53,7 +53,10 @@ def read_picture(path: Path) -> Tensor:
 
 def read_values(path: Path) -> Tensor:
     """As stored: a map's numbers are not colours, whatever profile an editor gave it."""
-    return read_photo(path).image
+    values = read_photo(path).image
+    if values.amax() > 1.01:
+        raise ValueError(f"{path} is a mask or a map, and its values reach {values.amax():g}: scale them to 0..1")
+    return values
 
 
 def read_mask(path: Path) -> Tensor:

@@ -1,4 +1,4 @@
-"""From a file to a `Photo`. Pillow decodes, but for 16-bit PNG and grey or RGB TIFF: it has no deep colour."""
+"""From a file to a `Photo`. Pillow decodes what it can, but it has no deep colour, HEIC, raw or EXR."""
 
 import io
 from pathlib import Path
@@ -12,11 +12,12 @@ from PIL.ExifTags import Base
 from torch import Tensor
 
 from ..imaging.tensors import MAX_PIXELS, check_size
-from . import metadata
-from .exif import Tags, is_tiff, read_tags
+from . import exr, heif, metadata, raw
+from .exif import Tags, is_tiff, parse_exif, read_tags
+from .light import finite
 from .photo import Photo, notes
-
-RAW_ADVICE = "develop it first, and export a 16-bit TIFF"
+from .profiles import is_linear
+from .suffixes import RAW
 
 # For each EXIF orientation: whether to swap rows and columns, and then which axes to reverse.
 _UPRIGHT = {2: (0, [1]), 3: (0, [0, 1]), 4: (0, [0]), 5: (1, []), 6: (1, [1]), 7: (1, [0, 1]), 8: (1, [0])}
@@ -25,9 +26,9 @@ _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 _JPEG_COMPRESSION = (6, 7)
 _SEPARATE_PLANES = 2
 _PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2
-# What a JPEG or an AVIF can carry besides its picture, by the names that announce it.
+# What a JPEG, HEIC or AVIF can carry besides its picture, by the names that announce it.
 _ATTACHMENTS = {
-    "HDR gain map": (b"hdrgm:Version", b"HDRGainMap", b"urn:iso:std:iso:ts:21496", b"\0\0tmap"),
+    "HDR gain map": (b"hdrgm:Version", b"HDRGainMap", b"aux:hdrgainmap", b"urn:iso:std:iso:ts:21496", b"\0\0tmap"),
     "video clip": (b"Camera:MotionPhoto", b"Camera:MicroVideo"),
     "extended XMP": (b"HasExtendedXMP",),
 }
@@ -39,8 +40,27 @@ PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 def decode(stream: IO[bytes], path: Path) -> Photo:
-    """``path`` is only for notes. An error says what is wrong with "it", the file."""
-    return _decode_tiff(stream, path) if is_tiff(stream.read(4)) else _decode_other(stream, path)
+    """An error says what is wrong with "it", the file."""
+    head = stream.read(32)
+    if path.suffix.lower() in RAW:  # Most would also open as a TIFF, whose first page is a small preview.
+        return _decode_raw(stream)
+    if head.startswith(exr.MAGIC):
+        return exr.read_exr(stream, path)
+    if heif.is_heic(head):
+        return _decode_heic(_contents(stream), path)
+    return _decode_tiff(stream, path) if is_tiff(head) else _decode_other(stream, path)
+
+
+def _decode_raw(stream: IO[bytes]) -> Photo:
+    pixels, tags = raw.develop(stream)
+    return _assemble(pixels, metadata.of_tiff(tags), tags, upright=True)
+
+
+def _decode_heic(data: bytes, path: Path) -> Photo:
+    pixels, info = heif.read_heic(data, path)
+    _note_attachments(data, path)
+    fields = {"profile": info["icc_profile"], "xmp": info.get("xmp") or b"", "dpi": None}
+    return _assemble(pixels, fields, parse_exif(info.get("exif") or b""), upright=True)
 
 
 def _decode_other(stream: IO[bytes], path: Path) -> Photo:
@@ -51,16 +71,22 @@ def _decode_other(stream: IO[bytes], path: Path) -> Photo:
     deep_png = file.format == "PNG" and ";16" in file.tile[0].args  # type: ignore[attr-defined]
     if file.format in ("JPEG", "MPO", "AVIF"):
         data = _contents(stream)
-        _note_attachments(file, data, path)
+        _note_attachments(data, path, file)
         file = file if file.format == "AVIF" else _load_jpeg(file, data)
     file.load()
-    if deep_png:
+    fields, tags = metadata.of_picture(file)
+    if file.format == "AVIF":
+        fields["profile"] = fields["profile"] or heif.avif_profile(data)
+    if file.format == "AVIF" and (deep := heif.deep_avif(data)) is not None:
+        pixels = deep
+    elif deep_png:
         pixels = imagecodecs.png_decode(_contents(stream))
     elif file.mode == "I" and file.format == "PPM":  # Pillow scales a deep PGM to 16 bits, and stores it in 32.
         pixels = np.asarray(file).astype(np.uint16)
     else:
         pixels = np.asarray(file) if file.mode[0] in "IF" else _as_shown(file)
-    return _assemble(pixels, *metadata.of_picture(file))
+    file.close()  # Frees Pillow's copy of the pixels before the floats are made.
+    return _assemble(pixels, fields, tags)
 
 
 def _load_jpeg(file: Image.Image, data: bytes) -> Image.Image:
@@ -79,7 +105,7 @@ def _load_jpeg(file: Image.Image, data: bytes) -> Image.Image:
         return ended
 
 
-def _note_attachments(file: Image.Image, data: bytes, path: Path) -> None:
+def _note_attachments(data: bytes, path: Path, file: Image.Image | None = None) -> None:
     found = [name for name, marks in _ATTACHMENTS.items() if any(mark in data for mark in marks)]
     others = getattr(file, "mpinfo", {}).get(0xB002, [])[1:]  # The list of pictures in a multi-picture JPEG.
     if not found and any("Thumbnail" not in entry["Attribute"]["MPType"] for entry in others):
@@ -92,7 +118,7 @@ def _decode_tiff(stream: IO[bytes], path: Path) -> Photo:
     tags = read_tags(stream)
     stream.seek(8)
     if Base.DNGVersion in tags or _is_preview(tags) or stream.read(3) == b"CR\2":
-        raise ValueError(f"it is a camera raw file, or starts with only a preview: {RAW_ADVICE}")
+        return _decode_raw(stream)
     height, width = tags.value(Base.ImageLength), tags.value(Base.ImageWidth)
     if not (isinstance(height, int) and isinstance(width, int)):
         raise ValueError("it is damaged or incomplete")
@@ -122,7 +148,9 @@ def _decode_tiff(stream: IO[bytes], path: Path) -> Photo:
     if kind == _WHITE_IS_ZERO:
         photo.image[:, 0].neg_().add_(1)
     if alpha == _PREMULTIPLIED_ALPHA:
-        photo.image[:, :colors].div_(photo.image[:, colors:].clamp_min(1e-5)).clamp_(max=1)
+        straight = photo.image[:, :colors].div_(photo.image[:, colors:].clamp_min(1e-5))
+        if not photo.linear:
+            straight.clamp_(max=1)
     return photo
 
 
@@ -151,20 +179,24 @@ def _assemble(pixels: np.ndarray, fields: dict[str, Any], tags: Tags, upright: b
         pixels = np.flip(pixels.swapaxes(0, swap), tuple(axes))
     if swap and fields["dpi"]:
         fields["dpi"] = fields["dpi"][::-1]
-    return Photo(
-        _as_floats(pixels), 8 if pixels.itemsize == 1 else 16, exif=metadata.exif_of(tags, swap == 1), **fields
-    )
+    linear = pixels.dtype.kind == "f" and is_linear(fields["profile"])
+    bits = 32 if linear else 8 if pixels.itemsize == 1 else 16
+    return Photo(_as_floats(pixels, linear), bits, exif=metadata.exif_of(tags, swap == 1), linear=linear, **fields)
 
 
-def _as_floats(pixels: np.ndarray) -> Tensor:
+def _as_floats(pixels: np.ndarray, linear: bool) -> Tensor:
     if pixels.dtype.kind != "f" and (pixels.dtype.kind != "u" or pixels.itemsize > 2):
         raise ValueError(_unknown_scale(f"{8 * pixels.itemsize}-bit"))
     image = torch.from_numpy(pixels.astype(np.float32, order="C"))[None].movedim(-1, 1)
     if pixels.dtype.kind == "u":
         return image.div_(np.iinfo(pixels.dtype).max)
+    if linear:
+        return finite(image)
     low, high = float(pixels.min()), float(pixels.max())
     if not -0.5 / 255 <= low <= high <= 1 + 0.5 / 255:
-        raise ValueError(f"its values run from {low:g} to {high:g}, and would be clipped: scale them to 0..1")
+        raise ValueError(
+            f"its values run from {low:g} to {high:g}, under a profile that ends at 1: save it as linear light"
+        )
     return image.clamp_(0, 1)
 
 

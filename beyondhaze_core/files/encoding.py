@@ -14,6 +14,7 @@ from PIL.PngImagePlugin import PngInfo, putchunk
 from PIL.TiffImagePlugin import IPTC_NAA_CHUNK, XMP
 
 from .exif import JPEG_PREFIX, Tag, pack_tags
+from .exr import write_exr
 from .metadata import PHOTOSHOP_IPTC, PNG_XMP, tags_to_write
 from .photo import Photo, notes
 
@@ -31,9 +32,15 @@ class Format:
     holds: tuple[str, ...]
     """The metadata fields of `Photo` that it has a place for."""
     bits: int = 8
+    """The most that it holds; 32 is floats."""
+    least_bits: int = 8
     longest_side: int = 2**31 - 1
     alpha: bool = True
     grey: bool = True
+
+    def depth(self, bits: int) -> int:
+        """The nearest to ``bits`` that it holds."""
+        return min(max(bits, self.least_bits), self.bits)
 
 
 def _picture(pixels: np.ndarray) -> Image.Image:
@@ -121,6 +128,7 @@ def _write_tiff(stream: IO[bytes], pixels: np.ndarray, photo: Photo) -> None:
         Base.PlanarConfiguration: 1,  # Interleaved.
         Base.PhotometricInterpretation: 2 if channels >= 3 else 1,  # RGB or grey.
         Base.ExtraSamples: 2 if channels in (2, 4) else None,  # Straight alpha.
+        Base.SampleFormat: (3,) * channels if photo.linear else None,  # Floats.
     }
     groups: dict[int, Mapping[Any, object]] = {
         TiffTags.LONG: longs,
@@ -136,11 +144,12 @@ def _write_tiff(stream: IO[bytes], pixels: np.ndarray, photo: Photo) -> None:
 
 _COMMON = ("profile", "exif", "xmp", "dpi")
 _JPEG = Format("JPEG", _write_jpeg, (*_COMMON, "iptc", "text"), longest_side=65_500, alpha=False)
-_TIFF = Format("TIFF", _write_tiff, (*_COMMON, "iptc"), bits=16)
+_TIFF = Format("TIFF", _write_tiff, (*_COMMON, "iptc"), bits=32)
 FORMATS = {
     **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), _JPEG),
     ".png": Format("PNG", _write_png, (*_COMMON, "text"), bits=16),
     **dict.fromkeys((".tif", ".tiff"), _TIFF),
     ".webp": Format("WebP", _write_webp, _COMMON, longest_side=16_383, grey=False),
     ".bmp": Format("BMP", _write_bmp, ("dpi",)),
+    ".exr": Format("EXR", write_exr, ("exr",), bits=32, least_bits=32),
 }

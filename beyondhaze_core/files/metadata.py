@@ -31,6 +31,7 @@ _STORAGE = {
 }
 # GPS, and the GeoTIFF tags that place a picture on the map.
 _LOCATION_TAGS = {IFD.GPSInfo, 33550, 33922, 34264, 34735, 34736, 34737}
+_LOCATION_ATTRIBUTE = re.compile("latitude|longitude|altitude|gps:", re.IGNORECASE)
 # ImageMagick keeps whole blocks of metadata as PNG text in hexadecimal, under names that start so.
 _HEX_BLOCK = "Raw profile type "
 _INCHES_PER_UNIT = {2: 1, 3: 1 / 2.54}
@@ -125,9 +126,13 @@ def without_location(photo: Photo) -> Photo:
     _remove(tags, _LOCATION_TAGS)
     packet = xmp.without(photo.xmp, xmp.LOCATION)
     text = {name: value for name, value in photo.text.items() if not xmp.LOCATION.fullmatch(name)}
-    if in_exif or packet != photo.xmp or text != photo.text:
+    exr = photo.exr
+    in_exr = exr is not None and any(map(_LOCATION_ATTRIBUTE.match, exr.header))
+    if exr is not None:
+        exr = exr._replace(header={name: x for name, x in exr.header.items() if not _LOCATION_ATTRIBUTE.match(name)})
+    if in_exif or in_exr or packet != photo.xmp or text != photo.text:
         notes.warning(GPS_NOTE)
-    return replace(photo, exif=pack_tags(tags), xmp=packet, text=text)
+    return replace(photo, exif=pack_tags(tags), xmp=packet, text=text, exr=exr)
 
 
 def _remove(tags: Tags, numbers: set[Any]) -> None:

@@ -1,6 +1,6 @@
 """Between a photo's own colour profile and sRGB, in which all the work is done. Little CMS does the colour science."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 
@@ -8,13 +8,14 @@ import imagecodecs
 import torch
 from torch import Tensor
 
-from ..imaging.color import smoothstep
+from ..imaging.color import smoothstep, to_linear, to_srgb
 from ..imaging.resample import bands
 from ..imaging.tensors import size_of
+from .light import changed, shown
 from .photo import Photo, notes
 
 Conversion = Callable[[Tensor], Tensor]
-"""Takes ``[3 or 1, N]`` in 0..1 to the same shape, clipped to 0..1."""
+"""Takes colours ``[3 or 1, N]`` to the same shape."""
 
 _TABLE_TOP = 2**16 - 1
 # sRGB profiles from different makers are this close to each other.
@@ -25,15 +26,17 @@ _LEFT_ALONE, _REPLACED = 0.1, 0.4
 _D65, _SRGB_PRIMARIES = (0.3127, 0.329, 1), (0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1)
 
 
-def in_srgb(photo: Photo) -> Tensor:
-    """``photo.image`` as sRGB, with its alpha. Colours beyond sRGB are clipped; `with_result` brings them back."""
+def in_srgb(photo: Photo, above_white: bool = False) -> Tensor:
+    """``photo.image`` as sRGB, with its alpha. Colours beyond sRGB are clipped; `with_result` brings them back.
+
+    So it does with a float file's light above 1. That is rolled off into 0..1, or else kept ``above_white``.
+    """
+    if photo.linear:
+        peak = float(photo.image[:, _color_channels(photo.image)].amax())
+        return _from_light(photo, partial(to_srgb, white=None) if above_white else partial(shown, peak=peak))
     if not _needs_conversion(photo):
         return photo.image
-    convert, image, colors = _conversion(photo.profile, _srgb()), photo.image.clone(), _color_channels(photo.image)
-    for rows in bands(size_of(image), image.device):
-        band = image[0, colors, rows]
-        band.copy_(convert(band.flatten(1).contiguous()).view_as(band))
-    return image
+    return _mapped(photo.image, _conversion(photo.profile, _srgb()))
 
 
 def with_result(photo: Photo, srgb: Tensor, result: Tensor) -> Photo:
@@ -42,6 +45,8 @@ def with_result(photo: Photo, srgb: Tensor, result: Tensor) -> Photo:
     An unchanged pixel comes back exactly. What the clipping to sRGB took from a pixel is given back, unless the work
     replaced its colour: a vivid flower must not show through dense fog.
     """
+    if photo.linear:
+        return replace(photo, image=_with_light(photo, srgb, result))
     if not _needs_conversion(photo):
         return replace(photo, image=result)
     convert, colors = _conversion(_srgb(), photo.profile), _color_channels(result)
@@ -57,6 +62,44 @@ def with_result(photo: Photo, srgb: Tensor, result: Tensor) -> Photo:
     return replace(photo, image=image)
 
 
+def as_light(photo: Photo) -> Photo:
+    """``photo`` as linear light with sRGB's primaries. A wider colour gets a negative channel."""
+    if photo.linear:
+        return replace(photo, image=_from_light(photo, lambda light: light), profile=b"")
+    if _needs_conversion(photo):
+        target = gamma_profile(1, grey=photo.image.shape[1] < 3)
+        image = _mapped(photo.image, partial(_exactly, source=photo.profile, target=target))
+    else:
+        image = _mapped(photo.image, to_linear)
+    return replace(photo, image=image, profile=b"", linear=True)
+
+
+def as_clipped(photo: Photo) -> Photo:
+    """A photo of linear light as sRGB, for a format of whole numbers."""
+    return replace(photo, image=_from_light(photo, to_srgb), profile=b"", linear=False)
+
+
+def is_linear(profile: bytes) -> bool:
+    """Whether floats under ``profile`` are linear light. Without a profile, they are."""
+    if _space(profile) not in ("rgb", "gray") or not _differs_from_srgb(profile):
+        return not profile
+    middle = torch.full((3 if _space(profile) == "rgb" else 1, 1), 0.5, device="cpu")
+    return bool((_exactly(middle, profile, gamma_profile(1)) - 0.5).abs().max() < 0.01)
+
+
+def linear_profile(chromaticities: Sequence[float]) -> bytes:
+    """From the x and y of red, green, blue and white."""
+    primaries, white = _with_luminance(chromaticities[:6]), _with_luminance(chromaticities[6:])
+    return imagecodecs.cms_profile("rgb", whitepoint=white, primaries=primaries, gamma=1)
+
+
+def srgb_curve_profile(chromaticities: Sequence[float]) -> bytes:
+    """From the x and y of red, green and blue."""
+    curve = to_linear(torch.linspace(0, 1, 1024, device="cpu")).mul(_TABLE_TOP).round().numpy().astype("uint16")
+    primaries = _with_luminance(chromaticities)
+    return imagecodecs.cms_profile("rgb", whitepoint=_D65, primaries=primaries, transferfunction=curve)
+
+
 def fits(profile: bytes, image: Tensor) -> bool:
     """Whether ``profile`` is for the kind of channels that ``image`` has."""
     return _space(profile) == ("rgb" if image.shape[1] >= 3 else "gray")
@@ -65,6 +108,42 @@ def fits(profile: bytes, image: Tensor) -> bool:
 def gamma_profile(gamma: float, grey: bool = False) -> bytes:
     """sRGB's primaries, with ``light = value ** gamma``."""
     return imagecodecs.cms_profile("gray" if grey else "rgb", whitepoint=_D65, primaries=_SRGB_PRIMARIES, gamma=gamma)
+
+
+def _with_luminance(chromaticities: Sequence[float]) -> list[float]:
+    return [value for x, y in zip(chromaticities[::2], chromaticities[1::2], strict=True) for value in (x, y, 1)]
+
+
+def _mapped(image: Tensor, convert: Conversion) -> Tensor:
+    """A copy of ``image`` with its colours converted."""
+    image, colors = image.detach().to("cpu", torch.float32, copy=True), _color_channels(image)
+    for rows in bands(size_of(image), image.device):
+        band = image[0, colors, rows]
+        band.copy_(convert(band.flatten(1).contiguous()).view_as(band))
+    return image
+
+
+def _primaries(photo: Photo) -> Tensor:
+    """The matrix from a linear photo's primaries to sRGB's."""
+    same = torch.eye(_color_channels(photo.image).stop, device="cpu")
+    return (
+        _exactly(same, photo.profile, gamma_profile(1)) if len(same) == 3 and fits(photo.profile, photo.image) else same
+    )
+
+
+def _from_light(photo: Photo, encode: Conversion) -> Tensor:
+    matrix = _primaries(photo)
+    return _mapped(photo.image, lambda light: encode(matrix @ light))
+
+
+def _with_light(photo: Photo, srgb: Tensor, result: Tensor) -> Tensor:
+    matrix, colors = _primaries(photo), _color_channels(result)
+    image = result.detach().to("cpu", torch.float32, copy=True)
+    for rows in bands(size_of(image), image.device):
+        own, before, after = (x[0, colors, rows].flatten(1) for x in (photo.image, srgb, image))
+        light = matrix.inverse() @ changed(matrix @ own, before, after)
+        image[0, colors, rows] = torch.where((after == before).all(0), own, light).view(len(own), -1, image.shape[3])
+    return image
 
 
 @cache

@@ -51,7 +51,7 @@ class Video:
         planar = rgb_format(self.deep, self.alpha)
         pixels = self._to_rgb.reformat(frame, self._width, self._height, planar, interpolation=EXACT).to_ndarray()
         image = torch.from_numpy(np.moveaxis(_upright(pixels, frame), 2, 0).astype(np.float32, order="C"))
-        return image[None].div_(np.iinfo(pixels.dtype).max)
+        return image[None].div_(65535 if self.deep else 255)
 
 
 @contextmanager

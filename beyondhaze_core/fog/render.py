@@ -27,9 +27,12 @@ def foggy_bands(
     if settings.color != "auto" or (depth is not None and veil.texture is not None):
         veil = veil._replace(texture=None, color=None)
     colors = _Colors(view, veil, settings, model)
-    veiled, lights = _veiled_bands(photo, veil, settings, depth, frame), enlarged_bands(colors.maps, size_of(photo))
+    veiled, lights = (
+        _veiled_bands(photo, veil, settings, depth, frame, view.white),
+        enlarged_bands(colors.maps, size_of(photo)),
+    )
     for (rows, band, transmission), (_, maps) in zip(veiled, lights, strict=True):
-        yield rows, colors.mix(band.clamp(0, 1), transmission, maps), transmission
+        yield rows, colors.mix(band.clamp(0, view.white), transmission, maps), transmission
 
 
 @without_autocast()
@@ -39,7 +42,7 @@ def foggy(photo: Tensor, view: View, settings: FogSettings, model: FogGenerator)
 
 
 def _veiled_bands(
-    photo: Tensor, veil: Veil, settings: FogSettings, depth: Tensor | None, frame: int
+    photo: Tensor, veil: Veil, settings: FogSettings, depth: Tensor | None, frame: int, white: float | None
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield ``(rows, the scene behind the fog, transmission)``."""
     check_output(veil.thickness, "The fog model")
@@ -58,8 +61,8 @@ def _veiled_bands(
         check_output(veil.sky, "The fog model")
         sky = torch.exp(-gain * veil.thickness.clamp_min(SKY_THICKNESS) - extra)
         for rows, maps in enlarged_bands(torch.cat([land, sky, veil.sky], dim=1), size_of(photo)):
-            band = photo[..., rows, :].contiguous().clamp(0, 1)
-            share, greying = read_sky(maps[:, 2:], band)
+            band = photo[..., rows, :].contiguous().clamp(0, white)
+            share, greying = read_sky(maps[:, 2:], band if white else band.clamp_max(1))
             # The blue fades as the sky itself does.
             overcast = 0.85 * (1 - maps[:, 1:2]) * (1 - share)
             yield rows, torch.addcmul(band, overcast, greying), torch.lerp(maps[:, :1], maps[:, 1:2], share)
@@ -76,7 +79,7 @@ class _Colors:
     def __init__(self, view: View, veil: Veil, settings: FogSettings, model: FogGenerator) -> None:
         size = size_of(view.image)
         self.linear = veil.color is None
-        self.glows = settings.glow > 0
+        self.glows, self.white = settings.glow > 0, view.white
         if veil.color is not None:
             airlight = veil.color
         elif isinstance(settings.color, str):
@@ -102,12 +105,14 @@ class _Colors:
         else:
             # Eq. 1 and the baselines mix the stored values, not light.
             mixed = scattering.scatter(band, transmission, airlight)
-            mixed = (mixed + texture if texture.numel() else mixed).clamp(0, 1)
+            mixed = (mixed + texture if texture.numel() else mixed).clamp(0, self.white)
             if not self.glows:
                 return mixed
             clear, mixed = to_linear(band), to_linear(mixed)
-        if self.glows:
+        if self.glows and self.white is None:
+            mixed = mixed + halo  # Its lamps are as bright as they really were, and need no help.
+        elif self.glows:
             # A lamp is far brighter than the white it was clipped to, so it shines through.
             lamp = gate * smoothstep(clear.amax(1, keepdim=True), 0.5, 1.0)
             mixed = torch.addcmul(mixed + halo, clear, lamp * ((transmission + 1e-12) ** 0.12 - transmission))
-        return to_srgb(mixed)
+        return to_srgb(mixed, self.white)

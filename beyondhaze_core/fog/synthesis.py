@@ -41,6 +41,7 @@ def add_fog(
     first_frame: int = 0,
     depth: Tensor | None = None,
     model: FogGenerator | None = None,
+    above_white: bool = False,
     progress: Progress = silent,
 ) -> Fogged:
     """Add fog to ``image`` ``[B, C, H, W]``, sRGB in 0..1. Each picture is treated as if it were alone.
@@ -59,8 +60,10 @@ def add_fog(
         first_frame: the number of the batch's first picture, so that drift continues from one call to the next.
         depth: replaces the estimated distance. White is near; any size, as a mask or an image.
         model: a fog model in place of the bundled one. The work is done on its device.
+        above_white: ``image`` is not clipped: the sRGB curve goes on above 1, and says how bright each lamp is.
+            The result is not clipped either.
     """
-    check_image(image)
+    check_image(image, light=above_white)
     settings = FogSettings(method, density, color, glow, patchiness, ground, drift, check_seed(seed))
     depth = None if depth is None else _check_depth(depth)
     if model is not None and not isinstance(model, FogGenerator):
@@ -77,7 +80,7 @@ def add_fog(
         scene = find_scene(frame)
         photo = scene.picture(frame, device)
         nearness = None if depth is None else _nearness(scene.map_for_frame(depth, index, device))
-        view = View(photo, model.distance)
+        view = View(photo, model.distance, above_white)
         for rows, band, through in foggy_bands(photo, view, settings, model, nearness, first_frame + index):
             scene.store_colors(foggy, band, rows)
             scene.store_map(clarity, through.clamp(0, 1), rows)

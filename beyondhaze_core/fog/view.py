@@ -21,8 +21,13 @@ _LEVEL_RATIO, _MIDDLE_LEVEL = 1.6, 4
 class View:
     """``photo`` ``[B, 3, H, W]`` at a size that depends on its shape alone, so that a preview gets the same fog."""
 
-    def __init__(self, photo: Tensor, distance: DistanceNet) -> None:
-        self.image = resize(photo, _working_size(size_of(photo), SIDE)).clamp(0, 1).contiguous()
+    def __init__(self, photo: Tensor, distance: DistanceNet, above_white: bool = False) -> None:
+        size = _working_size(size_of(photo), SIDE)
+        self.white = None if above_white else 1.0
+        """Where the photo and the result are clipped."""
+        self.recorded = resize(to_linear(photo.clamp_min(1)) - 1, size).clamp_min(0) if above_white else None
+        """The linear light above white. Without it, `lamps` is a guess from what is clipped."""
+        self.image = resize(photo.clamp_max(1) if above_white else photo, size).clamp(0, 1).contiguous()
         self._distance = distance
 
     @cached_property
@@ -77,6 +82,8 @@ class View:
     @cached_property
     def lamps(self) -> Tensor:
         """The linear light of the lamps, at half the view's size."""
+        if self.recorded is not None:
+            return shrink(self.recorded, 2)
         return shrink(lamp_light(self.linear) * self.lamp_gate, 2)
 
 

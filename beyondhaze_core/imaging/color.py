@@ -11,9 +11,9 @@ def to_linear(srgb: Tensor) -> Tensor:
     return _on_any_shape(rgb_to_linear_rgb, srgb)
 
 
-def to_srgb(linear: Tensor) -> Tensor:
-    """Encode linear light, clipped to 0..1 as a sensor clips it."""
-    return _on_any_shape(linear_rgb_to_rgb, linear.clamp(0, 1))
+def to_srgb(linear: Tensor, white: float | None = 1.0) -> Tensor:
+    """Encode linear light, clipped at ``white`` as a sensor clips it. With None, the curve goes on above 1."""
+    return _on_any_shape(linear_rgb_to_rgb, linear.clamp(0, white))
 
 
 def _on_any_shape(curve: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:

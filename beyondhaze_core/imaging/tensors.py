@@ -20,8 +20,8 @@ MAX_PIXELS = 250_000_000
 _TOLERATED_RANGE = (-0.5, 4.0)
 
 
-def check_image(image: Tensor, name: str = "image") -> None:
-    """Raise an error that names ``name`` and the fault, unless ``image`` is a usable batch."""
+def check_image(image: Tensor, name: str = "image", light: bool = False) -> None:
+    """Raise an error that names ``name`` and the fault, unless ``image`` is a usable batch. ``light`` has no limits."""
     if not isinstance(image, Tensor):
         raise TypeError(f"{name} must be a torch tensor, not {type(image).__name__}")
     if image.ndim != 4 or not 1 <= image.shape[1] <= 4 or image.numel() == 0:
@@ -30,7 +30,7 @@ def check_image(image: Tensor, name: str = "image") -> None:
         raise ValueError(f"{name} must hold floats from 0 to 1, not {image.dtype}")
     check_size(image.shape[2], image.shape[3], name)
     low, high = _value_range(image, name)
-    if low < _TOLERATED_RANGE[0] or high > _TOLERATED_RANGE[1]:
+    if not light and (low < _TOLERATED_RANGE[0] or high > _TOLERATED_RANGE[1]):
         raise ValueError(f"{name} must hold values from 0 to 1, but they run from {low:g} to {high:g}")
 
 

@@ -187,8 +187,7 @@ def test_a_raw_file_is_not_taken_for_its_preview(tmp_path, name):
     with tifffile.TiffWriter(tmp_path / name) as file:
         file.write(noise(), subfiletype=1, subifds=1)
         file.write(np.zeros((64, 64), np.uint16), photometric="minisblack")
-    with pytest.raises(ValueError, match=f"{name}.*camera raw"):
-        read_photo(tmp_path / name)
+    assert read_photo(tmp_path / name).image.shape[2:] == (64, 64)
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -207,10 +206,13 @@ def test_a_deep_pgm_is_scaled_by_its_own_white(tmp_path, top):
 
 
 @pytest.mark.parametrize(("channels", "kind"), [(1, "minisblack"), (3, "rgb")])
-def test_a_float_tiff_is_read(tmp_path, channels, kind):
+def test_a_float_tiff_is_linear_light_unless_its_profile_has_a_curve(tmp_path, channels, kind):
     pixels = noise(channels, np.uint16)
-    tifffile.imwrite(tmp_path / "a.tif", pixels.squeeze() / np.float32(65535), bigtiff=True, photometric=kind)
-    assert np.array_equal(levels(read_photo(tmp_path / "a.tif").image, 65535), pixels)
+    tifffile.imwrite(tmp_path / "a.tif", pixels.squeeze() / np.float32(100), bigtiff=True, photometric=kind)
+    photo = read_photo(tmp_path / "a.tif")
+    assert photo.linear and np.array_equal(levels(photo.image, 100), pixels)
+    tifffile.imwrite(tmp_path / "a.tif", pixels.squeeze() / np.float32(65535), photometric=kind, iccprofile=PROFILE)
+    assert np.array_equal(levels(read_rgb(tmp_path / "a.tif")[:, :channels], 65535), pixels)
 
 
 @pytest.mark.parametrize(
@@ -219,8 +221,7 @@ def test_a_float_tiff_is_read(tmp_path, channels, kind):
         (np.int32(900), "32-bit signed"),
         (np.uint32(900), "32-bit integers"),
         (np.int16(900), "16-bit signed"),
-        (np.float32(1.7), "to 1.7"),
-        (np.float32("nan"), "nan"),
+        (np.float32("nan"), "NaN"),
     ],
 )
 def test_values_with_no_known_white_are_refused(tmp_path, value, message):
@@ -242,10 +243,10 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_more(tmp_path, options):
             read_photo(path)
 
 
-@pytest.mark.parametrize("bits", [0, 12, 32])
+@pytest.mark.parametrize("bits", [0, 12, 64])
 @pytest.mark.parametrize("name", ["a.png", "a.jpg"])
-def test_only_8_or_16_bits_are_written(tmp_path, name, bits):
-    with pytest.raises(ValueError, match=f"8 or 16, not {bits}"):
+def test_only_8_16_or_32_bits_are_written(tmp_path, name, bits):
+    with pytest.raises(ValueError, match=f"8, 16 or 32, not {bits}"):
         write_photo(tmp_path / name, Photo(torch.rand(1, 3, 4, 4), bits))
 
 
