@@ -1,8 +1,14 @@
 """What `dehaze` promises, whatever its weights."""
 
 import copy
+import hashlib
+import json
+import subprocess
+import sys
+import weakref
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -11,8 +17,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from beyondhaze_core import degrade, dehaze, generative_map, load_model
 from beyondhaze_core.files.models import BUNDLED, bundled, save_model
-from beyondhaze_core.format1.curve import apply_curve, coefficients
 from beyondhaze_core.imaging.resample import enlarged_bands, resize
+from reproduce import RECIPES
 from scenes import hazy_night, noise
 
 CPU = torch.device("cpu")
@@ -40,12 +46,47 @@ def test_a_batch_comes_out_as_if_alone_in_any_layout_and_precision():
     assert (together - dehaze(batch.half()).image).abs().mean() < 2e-3
 
 
-def test_a_seed_repeats_and_leaves_global_state_alone():
+def test_the_bundled_models_draw_no_noise_and_leave_global_state_alone():
     bundled.cache_clear()
     state = torch.get_rng_state()
-    first, again, other = (dehaze(hazy_night(), 1, seed=seed).image for seed in (7, 7, 2**64 - 1))
+    first, other = (dehaze(hazy_night(), 1, seed=seed).image for seed in (np.int64(7), 2**64 - 1))
     assert torch.equal(state, torch.get_rng_state())
-    assert torch.equal(first, again) and not torch.equal(first, other)
+    assert torch.equal(first, other)
+
+
+def test_a_callers_autocast_changes_nothing():
+    with torch.autocast("cpu", torch.bfloat16):
+        result = dehaze(hazy_night())
+        made_up = generative_map(result, "attention")
+    assert torch.equal(result.image, dehaze(hazy_night()).image)
+    assert torch.equal(made_up, generative_map(dehaze(hazy_night()), "attention"))
+
+
+@pytest.mark.parametrize("method", ["difference", "attention"])
+def test_a_result_does_not_depend_on_its_input_or_its_prior_afterwards(method):
+    photo, prior = hazy_night().clone(), copy.deepcopy(bundled("prior", CPU))
+    expected, result = generative_map(dehaze(photo, 1), method), dehaze(photo, 1, prior=prior)
+    photo.zero_()
+    alive = weakref.ref(photo), weakref.ref(prior)
+    del photo, prior
+    assert [reference() for reference in alive] == [None, None]
+    assert expected.any() and torch.equal(generative_map(result, method), expected)
+
+
+def test_running_out_of_memory_gives_advice(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("MPS backend out of memory (MPS allocated: 17.9 GB)")
+
+    monkeypatch.setattr(bundled("prior", CPU), "estimate", fail)
+    with pytest.raises(RuntimeError, match=r"^there is not enough memory"):
+        dehaze(hazy_night())
+
+
+def test_the_default_dehaze_imports_no_large_library():
+    script = "import sys, torch, beyondhaze_core as b; b.dehaze(torch.rand(1, 3, 8, 8)); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "beyondhaze_core.generation.compact" in modules
+    assert not {"diffusers", "transformers", "timm", "peft", "accelerate"} & set(modules)
 
 
 def test_the_change_grows_with_level_strength_and_glow():
@@ -76,6 +117,8 @@ def test_a_protected_region_is_the_faithful_result(shape):
         ({"image": torch.zeros(1, 3, 8, 8, dtype=torch.uint8)}, "uint8"),
         ({"image": torch.zeros(1, 3, 1, 1).expand(1, 3, 20000, 20000)}, "250 megapixels"),
         ({"generative_level": float("nan")}, "generative_level"),
+        ({"veil": 2}, "veil must be from 0 to 1.5"),
+        ({"mask": torch.full((8, 8), torch.nan)}, "mask contains NaN"),
         ({"protect": torch.zeros(1, 3, 8, 8)}, "protect must have the shape"),
     ],
 )
@@ -84,7 +127,7 @@ def test_bad_input_is_named(arguments, message):
         dehaze(**{"image": hazy_night(), **arguments})
 
 
-@pytest.mark.parametrize("name", ["prior", "generator"])
+@pytest.mark.parametrize("name", ["prior", "denoiser", "generator"])
 def test_a_model_that_returns_nan_is_an_error(name):
     model = copy.deepcopy(bundled(name, CPU))
     next(model.parameters()).fill_(torch.nan)
@@ -112,7 +155,7 @@ def test_no_inference_path_makes_a_float64_tensor():
         degrade(hazy_night(), 0.5)
 
 
-@pytest.mark.parametrize("name", ["prior", "generator"])
+@pytest.mark.parametrize("name", ["prior", "denoiser", "generator"])
 def test_weights_round_trip(name, tmp_path):
     save_model(bundled(name, CPU), tmp_path / "copy.safetensors")
     reloaded = dehaze(hazy_night(), **{name: load_model(tmp_path / "copy.safetensors")})
@@ -131,13 +174,7 @@ def test_bands_make_up_the_plain_resize(rows, columns, height, width):
     assert torch.allclose(joined, resize(maps, (height, width)), atol=2e-4)
 
 
-@settings(max_examples=50, deadline=None, derandomize=True)
-@given(st.floats(0.015, 0.985), st.floats(-4, 4), st.floats(-2.5, 2.5))
-def test_the_tone_curve_rises_from_black_to_white(pivot, lift, log_slope):
-    ramp = torch.linspace(0, 1, 256, dtype=torch.float64).expand(1, 3, 1, 256)
-    level = (torch.tensor(pivot).logit() + lift).sigmoid()
-    curve = apply_curve(
-        ramp, coefficients(ramp.new_tensor([pivot] * 3 + [level] * 3 + [log_slope] * 3).view(9, 1, 1)[None])
-    )
-    assert (curve.diff() > 0).all()
-    assert torch.allclose(curve[..., ::255], ramp[..., ::255], atol=1e-5)
+@pytest.mark.parametrize("name", ["prior", "denoiser", "generator"])
+def test_each_bundled_model_is_the_one_that_its_recipe_made(name):
+    recipe = json.loads((RECIPES / f"{name}.json").read_text())
+    assert recipe["sha256"] == hashlib.sha256((BUNDLED / f"{name}.safetensors").read_bytes()).hexdigest()

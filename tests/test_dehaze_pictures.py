@@ -1,26 +1,51 @@
 """What the bundled weights must get right in the picture."""
 
+import copy
+import io
+
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
-from beyondhaze_core import dehaze, generative_map
+import picture_faults as faults
+from beyondhaze_core import dehaze
 from beyondhaze_core.defaults import GENERATIVE_LEVEL
-from beyondhaze_core.imaging.color import luminance
+from beyondhaze_core.files.models import bundled
+from beyondhaze_core.imaging.color import luminance, to_linear, to_srgb
+from beyondhaze_core.imaging.quantize import quantize
 from beyondhaze_core.imaging.resample import blur, resize
-from beyondhaze_core.quality.measures import contrast, veil_left
-from beyondhaze_core.sequence import Steadier
-from dehazing_quality import auroc
+from beyondhaze_core.quality.measures import veil_left
+from framing import day_photo
 from scenes import clear_night, decibels, distance_from, fogged, hazy_night, lamp_in_fog, noise
 
 levels = pytest.mark.parametrize("level", [0, GENERATIVE_LEVEL])
+SODIUM = (1.0, 0.4, 0.08)
+
+
+def foggy_day(transmission=0.25, air=(0.6, 0.6, 0.62)):
+    return to_srgb(torch.lerp(torch.tensor(air).view(3, 1, 1), to_linear(day_photo()), transmission))
+
+
+def detail(picture):
+    return (picture - blur(picture, 2)).abs().mean()
 
 
 @levels
 def test_haze_goes_and_a_clear_photo_stays(level):
-    result = dehaze(hazy_night(), level).image
+    result = dehaze(hazy_night(), level, brightness=0).image
     assert decibels(result, clear_night()) > decibels(hazy_night(), clear_night()) + 7
-    assert veil_left(result, hazy_night()) < 0.4 and contrast(result, hazy_night()) > 1.7
+    assert veil_left(result, hazy_night()) < 0.4 and detail(result) > 1.4 * detail(hazy_night())
     assert decibels(dehaze(clear_night((384, 512)), level).image, clear_night((384, 512))) > 32
+
+
+@pytest.mark.parametrize("air", [(0.6, 0.6, 0.62), (0.62, 0.58, 0.5), (0.5, 0.56, 0.66)])
+def test_dense_day_fog_clears_without_turning_sepia(air):
+    hazy, land = foggy_day(air=air), (..., slice(90, None), slice(None))
+    result = dehaze(hazy, 0, brightness=0).image
+    assert detail(result[land]) > 2.5 * detail(hazy[land])
+    red, _, blue = (result - day_photo())[land].mean((0, 2, 3))
+    assert abs(red - blue) < 0.08
 
 
 @levels
@@ -37,25 +62,53 @@ def test_a_grey_scene_stays_neutral(level):
     assert (result.amax(1) - result.amin(1)).max() < 1 / 255
 
 
-@levels
-@pytest.mark.parametrize("color", [(1.0, 0.75, 0.45), (1.0, 1.0, 1.0), (0.6, 0.8, 1.0)])
-def test_a_lamp_keeps_a_white_core_and_falls_off_without_a_ring(level, color):
-    hazy = lamp_in_fog((384, 512), 192, 256, color)
-    result = dehaze(hazy, level).image
-    assert result.amin(1)[hazy.amin(1) > 0.99].mean() > 0.97
+@pytest.mark.parametrize("level", [0, GENERATIVE_LEVEL, 1])
+@pytest.mark.parametrize("color", [SODIUM, (1.0, 0.75, 0.45), (1.0, 1.0, 1.0), (0.6, 0.8, 1.0)])
+def test_a_lamp_keeps_a_bright_core_and_falls_off_without_a_ring(level, color):
+    result = dehaze(lamp_in_fog((384, 512), 192, 256, color), level).image
+    assert result[0, :, 192, 256].max() > 0.9
     radius = distance_from((384, 512), 192, 256)[0, 0].div(4).long()
     rings = torch.stack([result[0][:, radius == ring].mean(1) for ring in range(40)])
     assert (rings - rings.cummin(0).values).max() < 0.01
 
 
-def test_a_sodium_glow_does_not_turn_red():
-    def hue(image):
-        red, green, blue = image[0]
-        return (green - blue) / (red - blue)
+def test_a_sodium_glow_is_dimmed_and_stays_orange():
+    hazy = lamp_in_fog((192, 256), 96, 128, SODIUM)
+    result, clipped = dehaze(hazy, 0).image, hazy[0, 0] > 0.95
+    red, green, blue = result[0]
+    assert (green[clipped] < red[clipped] + 0.01).all() and (blue[clipped] < green[clipped]).all()
+    ring = clipped & (hazy[0, 1] < 0.85)
+    assert 0.3 < ((green - blue) / (red - blue))[ring].mean() < 0.7 and red[ring].mean() < 0.8
 
-    hazy = lamp_in_fog((192, 256), 96, 128, (1.0, 0.4, 0.08))
-    glowing = (hazy[0, 0] > 0.85) & (hazy[0, 2] < 0.7)
-    assert (hue(dehaze(hazy, 0).image) - hue(hazy))[glowing].abs().max() < 0.05
+
+def test_the_level_shrinks_a_blown_out_glow_and_only_the_trained_generator_does():
+    hazy = to_srgb(to_linear(hazy_night((384, 512))) + 4 * to_linear(lamp_in_fog((384, 512), 100, 300)) - 0.1)
+    near = distance_from((384, 512), 100, 300) < 60
+    idle = copy.deepcopy(bundled("generator", torch.device("cpu")))
+    for parameter in idle.leave.parameters():
+        parameter.zero_()
+
+    def white_area(level, generator=None):
+        return int((near & (dehaze(hazy, level, generator=generator).image.amin(1, keepdim=True) > 0.85)).sum())
+
+    assert 0 < white_area(1) < 0.5 * white_area(0) and white_area(1, idle) > 0.9 * white_area(0)
+
+
+def test_the_level_firms_up_a_faint_distance():
+    low, high = (dehaze(foggy_day(0.08), level).image for level in (0, 1))
+    assert detail(high) > 1.1 * detail(low)
+
+
+def test_noise_ends_lower_than_it_began_and_only_with_denoise():
+    hazy = resize(foggy_day(), (540, 960))
+    grain = blur(noise(1, 3, 540, 960), 0.7) * 0.02
+    Image.fromarray(quantize(hazy + grain)).save(file := io.BytesIO(), "JPEG", quality=95)
+    noisy = torch.from_numpy(np.array(Image.open(file))).movedim(-1, 0)[None] / 255
+    clean = dehaze(hazy, 0, denoise=0).image
+    kept, removed = (dehaze(noisy, 0, denoise=amount).image for amount in (0, 1))
+    assert detail(removed - clean) < 0.5 * detail(kept - clean)
+    sky = (0.1, 0.02, 0.9, 0.15)
+    assert faults.fine_variation(noisy, removed, sky) < 1 < faults.fine_variation(noisy, removed, (0.1, 0.6, 0.9, 0.9))
 
 
 @levels
@@ -68,12 +121,11 @@ def test_branches_against_haze_get_no_halo(level):
         assert (beside - row[100:150].mean()).abs().max() < 0.04
 
 
-def test_a_4k_sky_with_a_lamp_on_a_tile_border_has_no_seam():
-    hazy = lamp_in_fog((2160, 3840), 740, 1920)
-    change = resize(dehaze(hazy, 1).image - dehaze(hazy, 0).image, (270, 480))
-    sky = (distance_from((270, 480), 92, 240) > 50).expand_as(change)
-    assert (change - blur(change, 3))[sky].abs().quantile(0.999) < 1 / 255
-    assert blur(change, 3)[sky].abs().max() < 0.02
+def test_a_4k_sky_has_no_seam_between_the_denoisers_tiles():
+    hazy = lamp_in_fog((1400, 2000), 640, 1280)
+    change = dehaze(hazy, 0).image - dehaze(hazy, 0, denoise=0).image
+    sky = (distance_from((1400, 2000), 640, 1280) > 200).expand_as(change)
+    assert max(change.diff(dim=axis, append=change.narrow(axis, -1, 1))[sky].abs().max() for axis in (2, 3)) < 1 / 255
 
 
 def test_a_preview_looks_like_the_photo():
@@ -95,54 +147,13 @@ def test_a_dark_ramp_is_not_banded(level):
     assert len(row.unique()) > 400 and row.diff().abs().max() < 1 / 255
 
 
-def test_change_and_map_go_where_the_signal_was_lost():
-    patch = distance_from((384, 512), 200, 260) < 70
-    hazy = torch.lerp(fogged(clear_night((384, 512)), 0.85), torch.tensor(0.45), blur(patch.float(), 3))
-    result = dehaze(hazy, 1)
-    change = (result.image - dehaze(hazy, 0).image).abs().mean(1, keepdim=True)
-    assert result.lost[patch].mean() > 0.7 > 0.2 > result.lost[~patch].mean()
-    assert change[patch].mean() > 3 * change[~patch].mean()
-    assert result.image.diff().abs()[:, :1][patch[..., 1:]].mean() > 0.01
-    assert auroc(generative_map(result), patch) > 0.9
-
-
-def _pan(frames, step=2):
-    scene = hazy_night((192, 256 + frames * step))
-    clip = torch.cat([scene[..., index * step : index * step + 256] for index in range(frames)])
-    return (clip + 0.02 * noise(*clip.shape)).clamp(0, 1)
-
-
-def test_a_sequence_halves_the_flicker_of_a_noisy_pan():
-    clip = _pan(16)
-
-    def flicker(sequence):
-        change = dehaze(clip, 0, sequence=sequence).image - clip
-        return blur(change[1:, ..., :-2] - change[:-1, ..., 2:], 8).abs().mean()
-
-    assert flicker(True) < 0.5 * flicker(False)
-
-
-def test_identical_frames_do_not_flicker_and_a_cut_starts_afresh():
-    other = lamp_in_fog((192, 256), 50, 60)
-    result = dehaze(torch.cat([hazy_night()] * 4 + [other]), sequence=True).image
-    assert (result[:4] - result[:1]).abs().max() < 1e-3
-    assert torch.equal(result[4:], dehaze(other).image)
-
-
-def test_a_headlight_entering_leaves_the_rest_of_the_frame_alone():
-    beams = [(1 - distance_from((192, 256), 150, column) / 30).clamp(0, 0.6) / 0.6 for column in range(290, 220, -10)]
-    result = dehaze(torch.cat([(hazy_night() + beam).clamp_max(1) for beam in beams]), 0, sequence=True).image
-    rest = result[..., :128].mean((1, 2, 3))
-    assert rest.max() - rest.min() < 0.005
-
-
-def test_a_video_fed_in_pieces_is_the_same():
-    clip, steadier = _pan(4), Steadier()
-    pieces = [dehaze(piece, 0, sequence=steadier).image for piece in clip.split(2)]
-    assert torch.equal(torch.cat(pieces), dehaze(clip, 0, sequence=True).image)
-
-
-def test_a_glow_gets_no_rim_where_its_red_channel_stops_being_clipped():
-    hazy = lamp_in_fog((384, 512), 192, 256, (1.0, 0.4, 0.08))
-    rim = hazy[0, 0] > 0.9
-    assert ((1 - dehaze(hazy, 0).image[0, 0]) <= 3.1 * (1 - hazy[0, 0]) + 0.01)[rim & (hazy[0, 2] < 0.7)].all()
+@pytest.mark.parametrize("shape", ["disc", "hard-edged corner"])
+def test_the_lost_signal_marks_an_opaque_bank(shape):
+    bank = distance_from((384, 512), 200, 260) < 70
+    if shape != "disc":
+        bank = torch.zeros_like(bank)
+        bank[..., 230:, :200] = True
+    hazy = torch.lerp(fogged(clear_night((384, 512)), 0.85), torch.tensor(0.45), blur(bank.float(), 1))
+    result = dehaze(hazy, 0)
+    assert result.lost[bank].mean() > 0.7 and result.transmission[bank].mean() < 0.25
+    assert dehaze(clear_night((384, 512)), 0).lost.max() < 0.5

@@ -74,7 +74,7 @@ def test_the_wheel_holds_the_core_and_its_weights_and_nothing_else(wheel):
     files = [file for file in zipfile.ZipFile(wheel).infolist() if ".dist-info/" not in file.filename]
     assert {file.filename.split("/")[0] for file in files} == {"beyondhaze_core"}
     weights = {file.filename.split("/")[-1]: file.file_size for file in files if "/weights/" in file.filename}
-    assert set(weights) == {"prior.safetensors", "generator.safetensors", "fog.safetensors"}
+    assert set(weights) == {f"{name}.safetensors" for name in ("prior", "denoiser", "generator", "fog")}
     assert sum(weights.values()) <= 25e6
 
 
