@@ -47,7 +47,7 @@ class PretrainTask(Task):
             small = [F.avg_pool2d(x, 2) for x in (hazy, picture, target)]
             return {
                 "pixels": (weight * (error.abs() + 3 * error.square())).mean(),
-                "lamps": 12 * (smoothstep(target.amin(1, keepdim=True), 0.85, 0.97) * (-error).relu()).mean(),
+                "lamps": 2 * (weight * smoothstep(target.amin(1, keepdim=True), 0.85, 0.97) * (-error).relu()).mean(),
                 "structure": 0.1 * (each * structure_error(picture, target)).mean(),
                 "color": 0.3 * (each * color_error(*small[1:])).mean(),
                 "smooth": (each * (6 * rings(*small) + 1.5 * blotches(*small[1:]))).mean(),

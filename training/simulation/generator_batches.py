@@ -34,7 +34,7 @@ class GeneratorBatch(NamedTuple):
 
 def draw_batch(sources: Sources, prior: Prior, units: int) -> GeneratorBatch:
     """For each of ``units``: four foggy nights, two foggy days, a photo that must stay, and a degraded or clear one."""
-    night, kind = sources.night_fog(2 * units, 2 * units), float(torch.rand(()))
+    night, kind = sources.night_fog(2 * units, 2 * units, prominent_lamps=True), float(torch.rand(()))
     parts = [_revealing(night, prior), _revealing(sources.day_fog(2 * units), prior)]
     # The low prompt asks for the faithful result. An artist who keeps the glow or the veil must not lose it either.
     if kind < 0.4:
@@ -86,10 +86,12 @@ def _revealing(shot: Shot, prior: Prior, veil: float = 1.0) -> GeneratorBatch:
     faithful, lost, gain = _dehazed(hazy, prior, veil=veil)
     revealed = brighten(shot.revealed(keep_veil=not veil), gain)
     reference = brighten(shot.clear() if veil else shot.without_glow(), gain)
-    glowing = torch.zeros_like(lost) if shot.glow is None else smoothstep(luminance(shot.glow), 0.1, 0.7)
-    target = with_tone_of(faithful, revealed, reference, 1.01 - glowing)
+    glowing = torch.zeros_like(lost) if shot.glow is None else smoothstep(luminance(shot.glow), 0.25, 0.9)
+    # Away from glows, the target adds only what was revealed. The prior's own errors there are beyond guessing.
+    repainted = with_tone_of(faithful, revealed, reference, 1.01 - glowing)
+    target = torch.lerp(faithful + revealed - reference, repainted, glowing)
     # Haze also softens what it lets through, so the target's faint detail is a little crisper than the photo's was.
-    detail = target - blur(target, 1.3)
+    detail = (faithful - blur(faithful, 1.3)) * (1 - glowing)
     crisper = veil * 0.7 * (1 - shot.transmission()) * detail / (1 + 15 * detail.abs().mean(1, keepdim=True))
     texts = [prompts.HIGH] * len(hazy)
-    return GeneratorBatch(hazy, faithful, lost, (target + crisper).clamp(0, 1), 1 + 3 * glowing, texts)
+    return GeneratorBatch(hazy, faithful, lost, (target + crisper).clamp(0, 1), 1 + 4 * glowing, texts)

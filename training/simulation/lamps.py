@@ -37,8 +37,8 @@ def relight(linear: Tensor, color: Tensor, amount: Tensor) -> Tensor:
     return torch.lerp(linear, lit, amount * (1 - smoothstep(linear.amin(1, keepdim=True), 0.5, 1.0)))
 
 
-def planted_lamps(like: Tensor, color: Tensor) -> Lamps:
-    """Up to five lamps, most of them of ``color``. Some glows are wide and bright enough to blow out."""
+def planted_lamps(like: Tensor, color: Tensor, prominent: bool) -> Lamps:
+    """Up to five lamps, most of them of ``color``. Some glows blow out, and most ``prominent`` ones do."""
 
     def each(low: float, high: float) -> Tensor:
         return uniform(like, low, high, _COUNT)
@@ -48,9 +48,9 @@ def planted_lamps(like: Tensor, color: Tensor) -> Lamps:
     squeeze = log_uniform(like, 0.8, 1.35)
     down, across = (rows - each(-0.03, 0.7)) / squeeze, (columns - each(-0.03, 1.03)) * squeeze
     squared = down**2 + across**2
-    lit = (each(0, 1) < uniform(like, -0.1, 1.0)).float()
+    lit = (each(0, 1) < uniform(like, 0.3 if prominent else -0.1, 1.0)).float()
     width = log_uniform(like, 0.012, 0.09) * log_uniform(like, 0.35, 1.5, _COUNT)
-    peak = lit * log_uniform(like, 0.8, 11) * log_uniform(like, 0.5, 1.5, _COUNT)
+    peak = lit * log_uniform(like, 2.5 if prominent else 0.8, 11) * log_uniform(like, 0.5, 1.5, _COUNT)
     radius = (0.003 + width * uniform(like, 0.08, 0.2)).square()
     cores = 30 * lit / (1 + (squared / radius).square().square())
     glow = peak * (-uniform(like, 0.7, 1.35) * (squared / width**2).log1p()).exp()
@@ -60,7 +60,7 @@ def planted_lamps(like: Tensor, color: Tensor) -> Lamps:
     # A lens's flare has uneven rays.
     rays = torch.sin(each(6, 25) * steepness + each(2, 9) * across * (squared + radius).rsqrt())
     glow = glow * (1 + rays * uniform(like, 0.03, 0.2) * chance(like, 0.3))
-    window = (1 + squared / (0.8 * width).square()).rsqrt()
+    window = (1 + squared / (0.6 * width).square()).rsqrt()
     clear_glow = (1 - GLOW_KEPT) * glow * window * window * window
     hues = torch.stack([torch.lerp(color, lamp_color(like), chance(like, 0.25)) for _ in range(_COUNT)], 1)[..., 0, 0]
     on_pole = (across.abs() < 0.002 + 0.08 * width) & (down > 1.5 * radius.sqrt()) & (down < 9 * width)

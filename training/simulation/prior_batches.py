@@ -42,11 +42,11 @@ class Sources:
     hazy_day: Photos
     side: int
 
-    def night_fog(self, nights: int, days: int) -> Shot:
+    def night_fog(self, nights: int, days: int, prominent_lamps: bool = False) -> Shot:
         drawn = Scenes.draw(self.night, nights, self.side), Scenes.draw(self.day, days, self.side)
         scenes = Scenes(*map(torch.cat, zip(*drawn, strict=True)))
         by_day = (torch.arange(nights + days) >= nights).to(scenes.clear).view(-1, 1, 1, 1)
-        return night_fog(scenes, by_day, self.hazy_night.views(nights + days, self.side // 2))
+        return night_fog(scenes, by_day, self.hazy_night.views(nights + days, self.side // 2), prominent_lamps)
 
     def day_fog(self, count: int) -> Shot:
         return day_fog(Scenes.draw(self.day, count, self.side, 0.45), self.hazy_day.views(count, self.side // 2))

@@ -49,11 +49,10 @@ class Shot:
     def revealed(self, keep_veil: bool = False) -> Tensor:
         """The generator's target. It also shows what was clipped, and what was too faint for the prior."""
         light = self._veiled if keep_veil else self._thinned(REVEALED_DEPTH)
-        if self.glow is None or self.clear_glow is None:
+        if self.glow is None or self.clear_glow is None or self._dimmed_glow is None:
             return self._picture(light, None)
-        return self._picture(
-            light, GLOW_KEPT * self.glow / (1 + 0.5 * self.glow.amax(1, keepdim=True)) + self.clear_glow
-        )
+        levelled = GLOW_KEPT * self.glow / (1 + 1.2 * self.glow.amax(1, keepdim=True))
+        return self._picture(light, self._dimmed_glow.minimum(levelled + self.clear_glow))
 
     def transmission(self) -> Tensor:
         return (-self.depth.mean(1, keepdim=True)).exp()

@@ -18,10 +18,10 @@ _SMALL, _HALF = (48, 48), (96, 96)
 _SKY_DEPTH = 9.0
 
 
-def night_fog(scenes: Scenes, by_day: Tensor, real_haze: Tensor) -> Shot:
+def night_fog(scenes: Scenes, by_day: Tensor, real_haze: Tensor, prominent_lamps: bool = False) -> Shot:
     """``by_day`` is 1 for each scene that must first be turned to night. ``real_haze`` lends its airlight."""
     photo, color = scenes.clear, lamp_color(scenes.clear)
-    lamps, linear = planted_lamps(photo, color), to_linear(photo)
+    lamps, linear = planted_lamps(photo, color, prominent_lamps), to_linear(photo)
     rows, _ = coordinates(photo)
     pools = blur(resize(lamps.glow, _SMALL), 5).clamp_max(1).roll(6, 2) * uniform(photo, 0, 1.5)
     pools = pools + log_uniform(photo, 0.08, 0.7) * (0.7 * field(pools, 3)).exp() * color.lerp(luminance(color), 0.3)
