@@ -245,6 +245,9 @@ class _Job:
         for rows, faithful_band, lost_band in restored:
             scene.store_colors(faithful, faithful_band, rows)
             scene.store_map(lost, lost_band.clamp(0, 1), rows)
+        if self.steadier is not None:
+            amounts = self.controls.strength, self.controls.denoise
+            scene.store_colors(faithful, self.steadier.settle(photo, colors(scene.cut(faithful)), *amounts))
         return resize(view, THUMBNAIL).to("cpu", copy=True), prior.transmission(maps).to("cpu", copy=True)
 
     def _canvas(self, photo: Tensor, faithful: Tensor, lost: Tensor, record: FrameRecord, painter: Generator) -> Canvas:
