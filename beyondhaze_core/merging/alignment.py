@@ -43,7 +43,7 @@ def align(painting: Tensor, frame: Tensor, scene: Scene) -> Aligned:
     """Lay ``painting`` ``[1, C, h, w]`` on ``frame``, which shows ``scene``. Its borders and alpha 0 cover nothing."""
     own = find_scene(painting, wrap=False)
     visible = own.cut(painting[:, -1:]) if painting.shape[1] in (2, 4) else painting.new_ones(1, 1, 1, 1)
-    places, painting = _from_frame(locate(painting, frame), own), own.picture(painting)
+    places, painting = _from_frame(locate(painting, frame, scene), own), own.picture(painting)
     # The share of the painting's area that the whole frame spans.
     across, down = (places[..., -1] - places[..., 0]).mean((0, 2)), (places[:, :, -1] - places[:, :, 0]).mean((0, 2))
     pixels = float(across.norm() * down.norm()) / 4 * math.prod(size_of(painting))
@@ -56,7 +56,7 @@ def align(painting: Tensor, frame: Tensor, scene: Scene) -> Aligned:
     return Aligned(picture, _cover(visible, _in_scene(places, scene, fit_long_side(size, 256))))
 
 
-def locate(painting: Tensor, frame: Tensor) -> Tensor:
+def locate(painting: Tensor, frame: Tensor, scene: Scene) -> Tensor:
     """For each place of ``frame``, where ``painting`` shows the same thing: a small map ``[1, 2, h, w]`` of x and y."""
     photo, painted = (
         resize(colors(x), fit_long_side(size_of(x), 2 * _WARP_SIDES[-1])).mean(1, keepdim=True)
@@ -64,7 +64,12 @@ def locate(painting: Tensor, frame: Tensor) -> Tensor:
     )
     if min(*size_of(_at(photo, _SEARCH_SIDE)), *size_of(_at(painted, _SEARCH_SIDE))) < 16:
         raise AlignmentError("The painting cannot be aligned: it or the photo is too small or too narrow")
-    pairs = {side: _Pair.of(photo, painted, side) for side in {_SEARCH_SIDE, *_FIT_SIDES, *_WARP_SIDES}}
+    outside = frame.new_zeros(1, 1, *scene.frame_size, dtype=torch.bool)
+    scene.fill_outside(outside, True)
+    step = max(1, max(scene.frame_size) // (2 * _WARP_SIDES[-1]))
+    # Borders would match those of any other picture, and so would the edge along them.
+    usable = 1 - dilate(_at(outside[..., ::step, ::step].float(), _SEARCH_SIDE).ceil(), 3)
+    pairs = {side: _Pair.of(photo, painted, usable, side) for side in {_SEARCH_SIDE, *_FIT_SIDES, *_WARP_SIDES}}
     affine = _search(pairs[_SEARCH_SIDE])
     for side in _FIT_SIDES:
         affine = _fit_affine(pairs[side], affine)
@@ -87,11 +92,14 @@ class _Pair:
 
     photo: Tensor
     painting: Tensor
+    usable: Tensor
+    """0 where the photo shows no scene."""
 
     @classmethod
-    def of(cls, photo: Tensor, painting: Tensor, side: int) -> "_Pair":
+    def of(cls, photo: Tensor, painting: Tensor, usable: Tensor, side: int) -> "_Pair":
         photo = _at(photo, min(side, max(size_of(painting))))
-        return cls(_edges(photo), _edges(resize(painting, fit_pixels(size_of(painting), photo.numel()))))
+        painting, usable = resize(painting, fit_pixels(size_of(painting), photo.numel())), resize(usable, size_of(photo))
+        return cls(_edges(photo) * usable, _edges(painting), usable)
 
     @property
     def size(self) -> Size:
@@ -99,9 +107,9 @@ class _Pair:
 
     def match(self, places: Tensor) -> float:
         """The correlation where both have a picture. An overlap of under a third of the photo counts for less."""
-        inside = _inside(places)
-        correlation = F.cosine_similarity((self.photo * inside).flatten(), _sample(self.painting, places).flatten(), 0)
-        return float(correlation * (3 * inside.mean()).clamp_max(1))
+        shared = _inside(places) * self.usable
+        photo, painting = ((x * shared).flatten() for x in (self.photo, _sample(self.painting, places)))
+        return float(F.cosine_similarity(photo, painting, dim=0) * (3 * shared.sum() / self.usable.sum()).clamp_max(1))
 
     def linearised(self, places: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Lucas-Kanade's terms: slopes along x and y, the error, and a weight that drops what was repainted."""
