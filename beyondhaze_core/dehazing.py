@@ -19,7 +19,7 @@ from .generation.branches import Branches
 from .generation.level_map import FrameRecord
 from .generation.tiling import Canvas
 from .imaging.memory import explaining_memory
-from .imaging.resample import fit_long_side, resize
+from .imaging.resample import resize
 from .imaging.scene import Scene, find_scene
 from .imaging.tensors import (
     check_image,
@@ -43,9 +43,6 @@ from .prior.faithful import Controls, faithful_bands
 from .progress import Progress, nth, portion, silent
 from .result import Dehazed
 from .sequence import Steadier
-
-# A painted video's tone is steadied on a grid of this many cells along the frame.
-_TONE_SIDE = 64
 
 
 @torch.no_grad()
@@ -178,8 +175,7 @@ def _paint(
     """The one path of every painter. ``recorded`` is the frame ``faithful``, lined up with ``painting``."""
     change = weigh(recorded, painting, clear_air(record.thumbnail, record.transmission).to(recorded.device), lost)
     if steadier is not None:
-        tone = resize(change.on(recorded), fit_long_side(size_of(recorded), _TONE_SIDE))
-        change.shift(steadier.steady(recorded, tone) - tone)
+        change.steady(recorded, steadier.steady)
     change.terms.mul_(share)
     composite(target, faithful, record.scene, change, record.allowed)
 

@@ -21,7 +21,9 @@ MAX_PIXELS = 4_200_000
 _SEARCH_SIDE = 160
 _ZOOMS = [1.03**step for step in range(-11, 12)]
 _FIT_SIDES = (160, 320)
-_WARP_SIDES = (160, 320, 640)
+# The warp is fitted at these sizes, in windows of this share of the long side: too wide to follow one moved object.
+_WARP_WINDOWS = {160: 0.1, 320: 0.07, 640: 0.06}
+_LARGEST_SIDE = 1280
 _LEAST_MATCH = 0.25
 # In shares of the long side: how far a painting's last pixels are stretched, and the fade before a larger gap.
 _SLIVER, _FADE = 0.008, 0.03
@@ -59,17 +61,17 @@ def align(painting: Tensor, frame: Tensor, scene: Scene) -> Aligned:
 def locate(painting: Tensor, frame: Tensor, scene: Scene) -> Tensor:
     """For each place of ``frame``, where ``painting`` shows the same thing: a small map ``[1, 2, h, w]`` of x and y."""
     photo, painted = (
-        resize(colors(x), fit_long_side(size_of(x), 2 * _WARP_SIDES[-1])).mean(1, keepdim=True)
+        resize(colors(x), fit_long_side(size_of(x), _LARGEST_SIDE)).mean(1, keepdim=True)
         for x in (frame, painting)
     )
     if min(*size_of(_at(photo, _SEARCH_SIDE)), *size_of(_at(painted, _SEARCH_SIDE))) < 16:
         raise AlignmentError("The painting cannot be aligned: it or the photo is too small or too narrow")
     outside = frame.new_zeros(1, 1, *scene.frame_size, dtype=torch.bool)
     scene.fill_outside(outside, True)
-    step = max(1, max(scene.frame_size) // (2 * _WARP_SIDES[-1]))
+    step = max(1, max(scene.frame_size) // _LARGEST_SIDE)
     # Borders would match those of any other picture, and so would the edge along them.
     usable = 1 - dilate(_at(outside[..., ::step, ::step].float(), _SEARCH_SIDE).ceil(), 3)
-    pairs = {side: _Pair.of(photo, painted, usable, side) for side in {_SEARCH_SIDE, *_FIT_SIDES, *_WARP_SIDES}}
+    pairs = {side: _Pair.of(photo, painted, usable, side) for side in {_SEARCH_SIDE, *_FIT_SIDES, *_WARP_WINDOWS}}
     affine = _search(pairs[_SEARCH_SIDE])
     for side in _FIT_SIDES:
         affine = _fit_affine(pairs[side], affine)
@@ -81,8 +83,8 @@ def locate(painting: Tensor, frame: Tensor, scene: Scene) -> Tensor:
             "has too little to go by."
         )
     warp = photo.new_zeros(1, 2, 1, 1)
-    for side in _WARP_SIDES:
-        warp = _fit_warp(pairs[side], affine, warp)
+    for side, window in _WARP_WINDOWS.items():
+        warp = _fit_warp(pairs[side], affine, warp, window)
     return _places(affine, size_of(warp)) + warp
 
 
@@ -116,7 +118,7 @@ class _Pair:
         moved, (height, width) = _sample(self.painting, places), self.size
         down, across = torch.gradient((moved + self.photo) / 2, dim=(2, 3))
         cross, energy = _around(torch.cat([moved * self.photo, moved**2 + self.photo**2], dim=1), 5).chunk(2, dim=1)
-        weight = (2 * cross / (energy + 0.05)).clamp_min(0).square() * _inside(places, 1 - 6 / min(self.size))
+        weight = (2 * cross / (energy + 0.05)).clamp_min(0) ** 3 * _inside(places, 1 - 6 / min(self.size))
         return torch.cat([across * width / 2, down * height / 2], dim=1), self.photo - moved, weight
 
 
@@ -159,20 +161,20 @@ def _fit_affine(pair: _Pair, affine: Tensor) -> Tensor:
     return affine
 
 
-def _fit_warp(pair: _Pair, affine: Tensor, warp: Tensor) -> Tensor:
+def _fit_warp(pair: _Pair, affine: Tensor, warp: Tensor, window: float) -> Tensor:
     """Refine ``warp``, which is added to the affine places. Where nothing matches it stays as it is."""
     places, cells = _places(affine, pair.size), fit_long_side(pair.size, 80)
     # In pixels, so that one damping suits both directions.
     pixel = 2 / places.new_tensor(pair.size[::-1]).view(1, 2, 1, 1)
-    warp = resize(warp, pair.size)
-    for _ in range(2):
+    warp, sigma = resize(warp, pair.size), window * max(cells)
+    for _ in range(3):
         slopes, error, weight = pair.linearised(places + warp)
         x, y = (slopes * pixel).chunk(2, dim=1)
-        sums = blur(resize(torch.cat([x * x, x * y, y * y, x * error, y * error], dim=1) * weight, cells), 3.5)
+        sums = blur(resize(torch.cat([x * x, x * y, y * y, x * error, y * error], dim=1) * weight, cells), sigma)
         xx, xy, yy, xe, ye = sums.chunk(5, dim=1)
         xx, yy = xx + 0.01, yy + 0.01
         step = torch.cat([yy * xe - xy * ye, xx * ye - xy * xe], dim=1) / (xx * yy - xy * xy)
-        warp = warp + resize(torch.einsum("ij,bjhw->bihw", affine[:, :2], blur(step, 1.5) * pixel), pair.size)
+        warp = warp + resize(torch.einsum("ij,bjhw->bihw", affine[:, :2], blur(step, sigma / 3) * pixel), pair.size)
     return warp
 
 

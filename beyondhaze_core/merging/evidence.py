@@ -1,6 +1,6 @@
 """Weighing a painting against what the camera recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..imaging.color import smoothstep
-from ..imaging.resample import blur, dilate, resize
+from ..imaging.resample import blur, dilate, fit_long_side, resize
 from ..imaging.tensors import size_of
 from .detail import Band, halved, split
 from .gradients import outlined
@@ -17,6 +17,7 @@ from .gradients import outlined
 _LOST_NOISE = 8.0
 # A painting starts to give way, and has done so wholly, at these multiples of its leeway.
 _REFUSAL = (0.7, 2.5)
+_STEADY_SIDE, _TONE_BLUR = 256, 4.0
 _GAINS = (0.3, 4.0)
 
 
@@ -26,11 +27,13 @@ class _Leeway(NamedTuple):
     noise: float
     recorded: float
     painted: float
+    reach: int = 0
+    """In cells, how far the refusal of replaced detail spreads."""
 
 
 _FINE = _Leeway(1, 0.02, 0)
 # From 1/384 of the long side to 1/24. Smoke and glow have shapes of their own, which count ever less as evidence.
-_OCTAVES = (_Leeway(1, 0.04, 0), _Leeway(2, 0.06, 0), _Leeway(8, 0.1, 0.03), _Leeway(32, 0.2, 0.1))
+_OCTAVES = (_Leeway(1, 0.04, 0, 3), _Leeway(2, 0.06, 0, 1), _Leeway(8, 0.1, 0.03), _Leeway(32, 0.2, 0.1))
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,12 @@ class Change:
     terms: Tensor
     """``[1, 4, h, w]``: the offset's colours, and the gain, which lets finer detail follow the painting's contrast."""
 
-    def on(self, faithful: Tensor) -> Tensor:
-        """The change at the size of ``faithful``."""
-        terms = resize(self.terms, size_of(faithful))
-        return torch.addcmul(terms[:, :3], terms[:, 3:], faithful)
-
-    def shift(self, tone: Tensor) -> None:
-        """Add the small colour map ``tone``."""
-        self.terms[:, :3] += resize(blur(tone, 0.7), size_of(self.terms))
+    def steady(self, faithful: Tensor, average: Callable[[Tensor, Tensor], Tensor]) -> None:
+        """Take the tone from ``average(frame, change)`` over a video. Averaged detail would leave trails."""
+        size = fit_long_side(size_of(faithful), _STEADY_SIDE)
+        terms, faithful = resize(self.terms, size), resize(faithful, size)
+        change = torch.addcmul(terms[:, :3], terms[:, 3:], faithful)
+        self.terms[:, :3] += resize(blur(average(faithful, change) - change, _TONE_BLUR), size_of(self.terms))
 
 
 def weigh(faithful: Tensor, painting: Tensor, clear: Tensor, lost: Tensor) -> Change:
@@ -93,7 +94,7 @@ class _Air:
         lost = blur(dilate(resize(lost, size), 1), 1.0)
         visible = resize(clear, size) * (1 - smoothstep(lost, 0.5, 0.85))
         before, after = (blur(resize(x.mean(1, keepdim=True), size), 1.0) + 0.02 for x in (faithful, painting))
-        return cls(visible.square(), (1 + _LOST_NOISE * lost).square(), (before / after).clamp(1, 3))
+        return cls(visible.square(), (1 + _LOST_NOISE * lost.square()).square(), (before / after).clamp(1, 3))
 
 
 def _merged_octaves(faithful: Tensor, painting: Tensor, air: _Air, leeways: Sequence[_Leeway]) -> tuple[Tensor, Tensor]:
@@ -111,7 +112,15 @@ def _contradicted(band: Band, slack: Tensor | float, air: _Air, leeway: _Leeway)
     """From 0 to 1 for each of the band's cells."""
     noise = leeway.noise * band.noise * resize(air.doubt, band.cells)
     allowed = noise + leeway.recorded * band.recorded_energy + leeway.painted * band.painted_energy
-    return smoothstep(torch.maximum(band.missing_energy(slack) / allowed, _added(band, air, noise)), *_REFUSAL)
+    missing = band.missing_energy(slack)
+    # Without this, the window's faint tail would spread a strong edge's refusal far over what is beside it.
+    allowed = allowed + 0.04 * dilate(missing, 2)
+    refused = smoothstep(torch.maximum(missing / allowed, _added(band, air, noise)), *_REFUSAL)
+    if not leeway.reach:
+        return refused
+    # Where clear detail was replaced outright, as letters by others, the strokes just beside it are not to be trusted.
+    replaced = smoothstep(missing / (10 * noise + 0.3 * dilate(band.recorded_energy, 1)), 0.7, 1.3)
+    return torch.maximum(refused, blur(dilate(replaced, leeway.reach), 0.7))
 
 
 def _added(band: Band, air: _Air, noise: Tensor) -> Tensor:
