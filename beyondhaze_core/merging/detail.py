@@ -29,9 +29,12 @@ class Band:
         recorded, painted = (x - resize(resize(x, halved(size, octaves)), size) for x in (faithful, painting))
         return cls(recorded, painted, halved(size))
 
+    def in_grey(self) -> "Band":
+        return self if self.recorded.shape[1] == 1 else Band(_grey(self.recorded), _grey(self.painted), self.cells)
+
     def mean(self, values: Tensor) -> Tensor:
         """Over the colours, and over a small window round each cell."""
-        return blur(resize(values.mean(1, keepdim=True) if values.shape[1] > 1 else values, self.cells), 0.9)
+        return blur(resize(_grey(values) if values.shape[1] > 1 else values, self.cells), 0.9)
 
     @cached_property
     def recorded_energy(self) -> Tensor:

@@ -66,7 +66,7 @@ def weigh(faithful: Tensor, painting: Tensor, clear: Tensor, lost: Tensor) -> Ch
     outline = resize(added, size_of(recorded))
     objects = outlined((outline, painted), (-outline * resize(gain, size_of(recorded)), recorded))
     merged, refused = _merged_octaves(recorded, painted - objects, air, _OCTAVES)
-    refused = torch.maximum(torch.maximum(refused, added), _contradicted(fine, 1.1, air, _FINE))
+    refused = torch.maximum(torch.maximum(refused, added), _contradicted(fine, 1.1, gain, air, _FINE))
     # Detail that is too fine for the painting is raised only where it stands out from the noise.
     finest = (gain - 1).clamp_max(1) * smoothstep(fine.recorded_energy / fine.noise, 1, 6)
     refused, gain, finest = (resize(x, size_of(recorded)) for x in (refused, gain, finest))
@@ -103,24 +103,33 @@ def _merged_octaves(faithful: Tensor, painting: Tensor, air: _Air, leeways: Sequ
     band, broad = Band.of(faithful, painting, 1), resize(painting, half)
     if leeways[1:]:
         broad = _merged_octaves(resize(faithful, half), broad, air, leeways[1:])[0]
-    refused = _contradicted(band, 1.3 * resize(air.dimming, size), air, leeways[0])
-    detail = torch.lerp(band.painted, resize(_contrast_gain(band, air), size) * band.recorded, resize(refused, size))
+    gain = _contrast_gain(band, air)
+    refused = _contradicted(band, 1.3 * resize(air.dimming, size), gain, air, leeways[0])
+    detail = torch.lerp(band.painted, resize(gain, size) * band.recorded, resize(refused, size))
     return resize(broad, size) + detail, refused
 
 
-def _contradicted(band: Band, slack: Tensor | float, air: _Air, leeway: _Leeway) -> Tensor:
+def _contradicted(band: Band, slack: Tensor | float, gain: Tensor, air: _Air, leeway: _Leeway) -> Tensor:
     """From 0 to 1 for each of the band's cells."""
     noise = leeway.noise * band.noise * resize(air.doubt, band.cells)
     allowed = noise + leeway.recorded * band.recorded_energy + leeway.painted * band.painted_energy
     missing = band.missing_energy(slack)
     # Without this, the window's faint tail would spread a strong edge's refusal far over what is beside it.
     allowed = allowed + 0.04 * dilate(missing, 2)
-    refused = smoothstep(torch.maximum(missing / allowed, _added(band, air, noise)), *_REFUSAL)
+    altered = torch.maximum(missing, _strokes(band.in_grey(), gain, noise))
+    refused = smoothstep(torch.maximum(altered / allowed, _added(band, air, noise)), *_REFUSAL)
     if not leeway.reach:
         return refused
     # Where clear detail was replaced outright, as letters by others, the strokes just beside it are not to be trusted.
     replaced = smoothstep(missing / (10 * noise + 0.3 * dilate(band.recorded_energy, 1)), 0.7, 1.3)
     return torch.maximum(refused, blur(dilate(replaced, leeway.reach), 0.7))
+
+
+def _strokes(band: Band, gain: Tensor, noise: Tensor) -> Tensor:
+    """The energy that is added amid legible detail, at that detail's contrast: a stroke that makes a 3 an 8."""
+    legible = smoothstep(band.recorded_energy / noise, 4, 16)
+    amid = smoothstep(gain.square() * band.recorded_energy / (band.painted_energy + noise), 0.15, 0.4)
+    return legible * amid * band.unsupported_energy / gain.square()
 
 
 def _added(band: Band, air: _Air, noise: Tensor) -> Tensor:
