@@ -13,7 +13,9 @@ from beyondhaze_core.files import read_rgb
 from beyondhaze_core.imaging.color import smoothstep, to_linear, to_srgb
 from beyondhaze_core.imaging.resample import Size, blur, resize
 from beyondhaze_core.imaging.scattering import scatter
+from beyondhaze_core.imaging.scene import find_scene
 from beyondhaze_core.imaging.tensors import size_of
+from beyondhaze_core.merging.alignment import locate
 
 SIZE = (480, 720)
 Box = tuple[slice, slice]
@@ -36,6 +38,21 @@ def displaced(picture: Tensor, scale: float = 5 / 8, **moves: float) -> Tensor:
     return F.interpolate(moved, (round(height * scale), round(width * scale)), mode="bicubic", antialias=True).clamp(
         0, 1
     )
+
+
+def alignment_errors(faithful: Tensor, clear: Tensor, **moves: float) -> Tensor:
+    """How far each place of the photo is from its own in the displaced ``clear``, in pixels of that painting."""
+    painting = displaced(clear, **moves)
+    places = locate(painting, faithful, find_scene(faithful)).movedim(1, -1)
+    sources = F.grid_sample(displacement(size_of(clear), **moves).movedim(-1, 1), places, align_corners=False)
+    errors = sources.movedim(1, -1) - displacement(size_of(sources), zoom=1, shift=0)
+    return (errors * torch.tensor(size_of(painting)[::-1]) / 2).norm(dim=3)[places.abs().amax(3) < 0.95]
+
+
+def middle(picture: Tensor) -> Tensor:
+    """Without an eighth on each side, where a displaced painting ends."""
+    height, width = size_of(picture)
+    return picture[..., height // 8 : -height // 8, width // 8 : -width // 8]
 
 
 def with_sign(picture: Tensor, text: str) -> Tensor:
@@ -76,12 +93,25 @@ class Street:
         grain = 0.004 * torch.randn(fogged.shape, generator=torch.Generator().manual_seed(0))
         return (fogged + grain).mul(255).round().div(255).clamp(0, 1)
 
-    @property
-    def painting(self) -> Tensor:
-        """With other letters, an object on the road, and two in an otherwise unchanged fog bank."""
-        painting = torch.where(self.transmission > 0.02, self.clear, self.hazy)
-        painting = with_object(with_sign(painting, "EAST 69"), ON_ROAD, (0.7, 0.15, 0.1))
+    def painting(self, faithful: Tensor, letters: str = "EAST 69") -> Tensor:
+        """The clear street with other letters, an object on the road, and two in the fog bank, which stays."""
+        painting = torch.lerp(faithful, self.clear, smoothstep(self.transmission, 0, 0.1))
+        painting = with_object(with_sign(painting, letters), ON_ROAD, (0.7, 0.15, 0.1))
         return with_object(with_object(painting, IN_FOG[0], (0.35, 0.3, 0.3)), IN_FOG[1], (0.55, 0.6, 0.7))
+
+    def map_scores(self, level_map: Tensor) -> tuple[float, float]:
+        """The AUROC of the objects in the fog, and the share of unchanged pixels above 0.2.
+
+        The fog's fringe is left out, since the painting there shows more than the photo does.
+        """
+        objects = torch.zeros_like(level_map, dtype=torch.bool)
+        for box in IN_FOG:
+            objects[(..., *box)] = True
+        unchanged = level_map[((self.transmission == 0) | (self.transmission > 0.9)) & ~objects].sort().values
+        below = sum(torch.searchsorted(unchanged, level_map[objects], right=right) for right in (False, True))
+        return float(torch.as_tensor(below).double().mean()) / (2 * len(unchanged)), float(
+            (unchanged > 0.2).float().mean()
+        )
 
 
 def detail_correlation(a: Tensor, b: Tensor, box: Box) -> float:

@@ -6,7 +6,7 @@
 The painter is a `Generator` for `dehaze`, and anything at all for `merge`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -16,10 +16,7 @@ from .defaults import BRIGHTNESS, GENERATIVE_LEVEL
 from .files.models import bundled
 from .generation.base import Generator
 from .generation.branches import Branches
-from .generation.level_map import FrameRecord
-from .generation.tiling import Canvas
 from .imaging.memory import explaining_memory
-from .imaging.resample import resize
 from .imaging.scene import Scene, find_scene
 from .imaging.tensors import (
     check_image,
@@ -33,10 +30,8 @@ from .imaging.tensors import (
     size_of,
     without_autocast,
 )
-from .merging.alignment import AlignmentError, align
-from .merging.clear_air import THUMBNAIL, clear_air
-from .merging.compositing import composite
-from .merging.evidence import weigh
+from .merging.alignment import AlignmentError
+from .merging.frame import FrameRecord, Painting
 from .prior.base import Prior
 from .prior.denoiser import Denoiser
 from .prior.faithful import Controls, faithful_bands
@@ -94,9 +89,10 @@ def dehaze(
     denoiser = _model(denoiser, Denoiser, "denoiser", prior.weights_device) if denoise and strength else None
     branches = None
     if strength and (generative_level or generator is not None):
-        branches = Branches(_model(generator, Generator, "generator", image.device), generative_level, min(strength, 1))
+        generator = _model(generator, Generator, "generator", image.device)
+        branches = Branches(generator, generative_level, min(strength, 1), seed)
     steadier = Steadier() if sequence is True else sequence or None
-    job = _Job(prior, denoiser, controls, branches, steadier, mask, protect, seed)
+    job = _Job(prior, denoiser, controls, branches, steadier, mask, protect)
     lost = torch.empty(len(image), 1, *size_of(image), device=image.device)
     faithful = result_like(image)
     picture = faithful if branches is None else torch.empty_like(faithful)
@@ -142,50 +138,21 @@ def merge(
         )
     sequence = result.sequence if sequence is None else sequence
     steadier = Steadier() if sequence is True else sequence or None
-    image, frames = result.faithful.clone(), []
-    for index, record in enumerate(result.frames):
+    image, frames = result.faithful.clone(), [x.within(protect, i, invert=True) for i, x in enumerate(result.frames)]
+    for index, record in enumerate(frames if generative_level else []):
         faithful, lost, target = (batch[index : index + 1] for batch in (result.faithful, result.lost, image))
-        record = replace(record, allowed=_narrowed(record.allowed, protect, record.scene, index), canvas=None)
-        if generative_level:
-            try:
-                aligned = align(painting[index % len(painting)][None].to(faithful).clamp(0, 1), faithful, record.scene)
-            except AlignmentError as error:
-                raise AlignmentError(f"Picture {index + 1} of {count}: {error}") if count > 1 else error from None
-            progress((index + 0.4) / count)
-            recorded = resize(record.scene.picture(faithful), size_of(aligned.painting))
-            cover = resize(aligned.cover, size_of(recorded))
-            painted, share = torch.lerp(recorded, aligned.painting, cover), generative_level * (4 * cover).clamp_max(1)
-            _paint(target, faithful, record, recorded, painted, record.scene.cut(lost), share, steadier)
-        frames.append(record)
+        try:
+            aligned = Painting.aligned(
+                painting[index % len(painting)][None], faithful, lost, record.scene, generative_level
+            )
+        except AlignmentError as error:
+            raise AlignmentError(f"Picture {index + 1} of {count}: {error}" if count > 1 else str(error)) from None
+        progress((index + 0.4) / count)
+        record.paint(target, faithful, aligned, None if steadier is None else steadier.steady)
         progress((index + 1) / count)
+    progress(1.0)
     haze = torch.add(result.haze, colors(result.image)).sub_(colors(image)).clamp_min_(0)
     return Dehazed(image, result.lost, haze, result.faithful, steadier is not None, None, frames)
-
-
-def _paint(
-    target: Tensor,
-    faithful: Tensor,
-    record: FrameRecord,
-    recorded: Tensor,
-    painting: Tensor,
-    lost: Tensor,
-    share: Tensor,
-    steadier: Steadier | None = None,
-) -> None:
-    """The one path of every painter. ``recorded`` is the frame ``faithful``, lined up with ``painting``."""
-    change = weigh(recorded, painting, clear_air(record.thumbnail, record.transmission).to(recorded.device), lost)
-    if steadier is not None:
-        change.steady(recorded, steadier.steady)
-    change.terms.mul_(share)
-    composite(target, faithful, record.scene, change, record.allowed)
-
-
-def _narrowed(allowed: Tensor | None, protect: Tensor | None, scene: Scene, index: int) -> Tensor | None:
-    """`FrameRecord.allowed`, less what ``protect`` covers."""
-    if protect is None:
-        return allowed
-    free = 1 - scene.map_for_frame(protect, index, torch.device("cpu"))
-    return _bytes(free if allowed is None else free.mul_(allowed).div_(255))
 
 
 @dataclass(frozen=True)
@@ -197,7 +164,6 @@ class _Job:
     steadier: Steadier | None
     mask: Tensor | None
     protect: Tensor | None
-    seed: int
 
     def run(self, frame: Tensor, index: int, result: Dehazed, progress: Progress) -> None:
         """Fill in frame ``index`` of ``result``."""
@@ -205,33 +171,31 @@ class _Job:
         picture, faithful, lost, haze = (batch[index : index + 1] for batch in batches)
         scene, branches = find_scene(frame), self.branches
         photo = scene.picture(frame, self.prior.weights_device)
-        restoring = progress if branches is None else portion(progress, 0, 0.5)
-        small = self._restore(photo, scene, faithful, lost, restoring)
+        record = self._restore(
+            photo, scene, faithful, lost, progress if branches is None else portion(progress, 0, 0.5)
+        )
         scene.fill_outside(faithful, frame)
         scene.fill_outside(lost, 0.0)
-        mask = None if self.mask is None else map_for_frame(self.mask, index, size_of(frame), frame.device)
-        allowed = _narrowed(None if mask is None else _bytes(scene.cut(mask)), self.protect, scene, index)
-        record = FrameRecord(scene, *small, allowed)
+        unprotected = record.within(self.protect, index, invert=True)
+        record = unprotected.within(self.mask, index)
 
-        canvas = None if branches is None else self._canvas(photo, faithful, lost, record, branches.generator)
-        if mask is not None:
-            torch.lerp(frame.float(), faithful, mask, out=faithful)
-        if branches is not None and canvas is not None:
+        if branches is not None:
+            drift = (0.0, 0.0) if self.steadier is None else self.steadier.drift
+            canvas = branches.canvas(photo, faithful, lost, record, drift)
             picture.copy_(faithful)
-            if (painted := branches.paint(canvas, index, portion(progress, 0.5, 0.95))) is not None:
-                # A generator may work at a larger size than a small photo has.
-                recorded, paintable = canvas.crop(canvas.whole.faithful), canvas.crop(canvas.whole.lost)
-                recorded, painting, share = (_at_most(x, scene) for x in (recorded, *painted))
-                _paint(picture, faithful, record, recorded, painting, paintable, share)
-                record = replace(record, canvas=canvas.converted(_bytes))
+            if (painting := branches.paint(canvas, scene.size, index, portion(progress, 0.5, 0.95))) is not None:
+                unprotected.paint(picture, faithful, painting)
+
+        if self.mask is not None:
+            mask = map_for_frame(self.mask, index, size_of(frame), frame.device)
+            for target in (faithful,) if branches is None else (faithful, picture):
+                torch.lerp(frame.float(), target, mask, out=target)
         result.frames.append(record)
         torch.sub(colors(frame), colors(picture), out=haze).clamp_min_(0)
         progress(1.0)
 
-    def _restore(
-        self, photo: Tensor, scene: Scene, faithful: Tensor, lost: Tensor, progress: Progress
-    ) -> tuple[Tensor, Tensor]:
-        """Fill in the scene's part of ``faithful`` and ``lost``. Returns a thumbnail and a small transmission map."""
+    def _restore(self, photo: Tensor, scene: Scene, faithful: Tensor, lost: Tensor, progress: Progress) -> FrameRecord:
+        """Fill in the scene's part of ``faithful`` and ``lost``."""
         prior = self.prior
         view = prior.view(photo)
         maps = prior.estimate(view, self.controls.glow, portion(progress, 0, 0.2))
@@ -244,22 +208,7 @@ class _Job:
         if self.steadier is not None:
             amounts = self.controls.strength, self.controls.denoise
             scene.store_colors(faithful, self.steadier.settle(photo, colors(scene.cut(faithful)), *amounts))
-        return resize(view, THUMBNAIL).to("cpu", copy=True), prior.transmission(maps).to("cpu", copy=True)
-
-    def _canvas(self, photo: Tensor, faithful: Tensor, lost: Tensor, record: FrameRecord, painter: Generator) -> Canvas:
-        paintable = record.scene.cut(lost)
-        if record.allowed is not None:
-            paintable = paintable * record.allowed.to(lost.device) / 255
-        drift = (0.0, 0.0) if self.steadier is None else self.steadier.drift
-        return Canvas.of(photo, record.scene.picture(faithful), paintable, painter.layout, self.seed, drift)
-
-
-def _bytes(values: Tensor) -> Tensor:
-    return values.mul(255).round_().to("cpu", torch.uint8)
-
-
-def _at_most(maps: Tensor, scene: Scene) -> Tensor:
-    return resize(maps, scene.size) if maps.shape[2] > scene.size[0] else maps
+        return FrameRecord.of(scene, view, prior.transmission(maps))
 
 
 def _model(given: Any, kind: type, name: str, device: torch.device) -> Any:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .generation.branches import Branches
-from .generation.level_map import FrameRecord
 from .imaging.resample import resize
+from .merging.frame import FrameRecord
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..imaging.resample import Size, resize
 from ..imaging.tensors import check_output, size_of
+from ..merging.frame import FrameRecord, Painting
 from ..progress import Progress, portion
 from .attention import generative_score
 from .base import Generator, Tile
@@ -32,11 +33,23 @@ class Branches:
     level: float
     presence: float
     """Below full strength, the generator fades out with the prior."""
+    seed: int
+    _canvases: dict[int, Canvas] = field(default_factory=dict)
+    """What the generator was given for each frame, times 255, to run the low branch on."""
     _kept: dict[tuple[int, Size, Size], Layers] = field(default_factory=dict)
     _room: float = field(default_factory=lambda: _MEMORY_BYTES)
 
-    def paint(self, canvas: Canvas, frame: int, progress: Progress) -> tuple[Tensor, Tensor] | None:
-        """The painting at the working size, and the share of it that the level asks for. Its attention is kept."""
+    def canvas(
+        self, photo: Tensor, faithful: Tensor, lost: Tensor, record: FrameRecord, drift: tuple[float, float]
+    ) -> Canvas:
+        """From the scene's ``photo``, and the whole frames ``faithful`` and ``lost``."""
+        paintable = record.scene.cut(lost)
+        if record.allowed is not None:
+            paintable = paintable * record.allowed.to(lost.device) / 255
+        return Canvas.of(photo, record.scene.picture(faithful), paintable, self.generator.layout, self.seed, drift)
+
+    def paint(self, canvas: Canvas, size: Size, frame: int, progress: Progress) -> Painting | None:
+        """The high branch, for a scene of ``size``. Its attention is kept."""
         level = self.level
         share = self.generator.share(level, canvas.crop(canvas.whole.lost))
         if share is None:
@@ -52,13 +65,18 @@ class Branches:
             check_output(picture, "The generator")
             return picture.to(tile.faithful).clamp(0, 1)
 
-        return canvas.map_tiles(run, progress), self.presence * share
+        given = (canvas.crop(x) for x in (canvas.whole.faithful, canvas.whole.lost))
+        parts = canvas.map_tiles(run, progress), *given, self.presence * share
+        self._canvases[frame] = canvas.converted(lambda x: x.mul(255).round_().to("cpu", torch.uint8))
+        # A generator may work at a larger size than a small photo has.
+        return Painting(*(resize(x, size) if x.shape[2] > size[0] or x.shape[3] > size[1] else x for x in parts))
 
-    def attention(self, canvas: Canvas, frame: int, progress: Progress) -> Tensor:
+    def attention(self, frame: int, device: torch.device, progress: Progress) -> Tensor:
         """``s_gen - s_res`` at the working size, averaged over heads, layers and the tapped steps.
 
         It fades with the share of the high branch that reached the picture.
         """
+        canvas = self._canvases[frame].converted(lambda x: x.to(device) / 255)
         share = self.generator.share(self.level, canvas.crop(canvas.whole.lost))
         if share is None or self.level == 0:
             return torch.zeros_like(canvas.crop(canvas.whole.lost))

@@ -1,7 +1,6 @@
 """The generative-level map: where a result was made up rather than recorded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import torch
@@ -10,28 +9,12 @@ from torch import Tensor
 from ..defaults import MAP_METHODS as METHODS
 from ..imaging.memory import explaining_memory
 from ..imaging.resample import resize
-from ..imaging.scene import Scene
 from ..imaging.tensors import size_of, without_autocast
+from ..merging.frame import FrameRecord
 from ..merging.made_up import made_up
 from ..merging.overlay import overlay as overlay
 from ..progress import Progress, nth, silent
 from .branches import Branches
-from .tiling import Canvas
-
-
-@dataclass(frozen=True)
-class FrameRecord:
-    """What a later merge or map needs to know of one frame. It holds copies, in bytes where they are large."""
-
-    scene: Scene
-    thumbnail: Tensor
-    """Of the hazy photo."""
-    transmission: Tensor
-    """At a small size."""
-    allowed: Tensor | None
-    """Where a painter may act, times 255, at the scene's size. None for everywhere."""
-    canvas: Canvas | None = None
-    """What a generator was given, times 255, for the ``attention`` method to run the low branch on."""
 
 
 class Generated(Protocol):
@@ -70,10 +53,10 @@ def generative_map(result: Generated, method: str = METHODS[0], *, progress: Pro
         if not torch.equal(picture, faithful):
             if method == "difference":
                 small = made_up(scene.picture(faithful), scene.picture(picture))
-            elif result.branches is None or frame.canvas is None:
+            elif result.branches is None:
                 raise ValueError("A merged painting has no attention to read. Use the map's difference method.")
             else:
-                small = result.branches.attention(frame.canvas.converted(lambda x: x.to(device) / 255), index, report)
+                small = result.branches.attention(index, device, report)
             values = resize(small.to(device), scene.size).clamp(0, 1)
             if frame.allowed is not None:
                 # The difference has already faded under a soft mask, along with the picture.

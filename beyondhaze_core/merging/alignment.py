@@ -61,8 +61,7 @@ def align(painting: Tensor, frame: Tensor, scene: Scene) -> Aligned:
 def locate(painting: Tensor, frame: Tensor, scene: Scene) -> Tensor:
     """For each place of ``frame``, where ``painting`` shows the same thing: a small map ``[1, 2, h, w]`` of x and y."""
     photo, painted = (
-        resize(colors(x), fit_long_side(size_of(x), _LARGEST_SIDE)).mean(1, keepdim=True)
-        for x in (frame, painting)
+        resize(colors(x), fit_long_side(size_of(x), _LARGEST_SIDE)).mean(1, keepdim=True) for x in (frame, painting)
     )
     if min(*size_of(_at(photo, _SEARCH_SIDE)), *size_of(_at(painted, _SEARCH_SIDE))) < 16:
         raise AlignmentError("The painting cannot be aligned: it or the photo is too small or too narrow")
@@ -100,7 +99,10 @@ class _Pair:
     @classmethod
     def of(cls, photo: Tensor, painting: Tensor, usable: Tensor, side: int) -> "_Pair":
         photo = _at(photo, min(side, max(size_of(painting))))
-        painting, usable = resize(painting, fit_pixels(size_of(painting), photo.numel())), resize(usable, size_of(photo))
+        painting, usable = (
+            resize(painting, fit_pixels(size_of(painting), photo.numel())),
+            resize(usable, size_of(photo)),
+        )
         return cls(_edges(photo) * usable, _edges(painting), usable)
 
     @property

@@ -13,6 +13,9 @@ from ..imaging.tensors import size_of
 from .detail import Band, halved, split
 from .gradients import outlined
 
+Average = Callable[[Tensor, Tensor], Tensor]
+"""Takes a video's next frame and a map of it, and gives the map's running average."""
+
 # Where all signal was lost, what looks like detail must be this many times above the noise to count.
 _LOST_NOISE = 8.0
 # A painting starts to give way, and has done so wholly, at these multiples of its leeway.
@@ -43,8 +46,8 @@ class Change:
     terms: Tensor
     """``[1, 4, h, w]``: the offset's colours, and the gain, which lets finer detail follow the painting's contrast."""
 
-    def steady(self, faithful: Tensor, average: Callable[[Tensor, Tensor], Tensor]) -> None:
-        """Take the tone from ``average(frame, change)`` over a video. Averaged detail would leave trails."""
+    def steady(self, faithful: Tensor, average: Average) -> None:
+        """Take the tone from an average over a video. Averaged detail would leave trails."""
         size = fit_long_side(size_of(faithful), _STEADY_SIDE)
         terms, faithful = resize(self.terms, size), resize(faithful, size)
         change = torch.addcmul(terms[:, :3], terms[:, 3:], faithful)
