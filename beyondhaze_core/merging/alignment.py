@@ -54,6 +54,7 @@ def align(painting: Tensor, frame: Tensor, scene: Scene) -> Aligned:
     # Sampling does not average, so a painting that is finer than the result is shrunk first.
     shrunk = fit_pixels(size_of(painting), round(math.prod(size_of(painting)) * math.prod(size) / (pixels * share)))
     source = resize(painting, shrunk) if shrunk[1] < 0.9 * painting.shape[3] else painting
+    source = _meeting(source) if scene.overlap else source
     picture = _sample(source, _in_scene(places, scene, size), "bicubic", "border").clamp_(0, 1)
     return Aligned(picture, _cover(visible, _in_scene(places, scene, fit_long_side(size, 256))))
 
@@ -69,7 +70,7 @@ def locate(painting: Tensor, frame: Tensor, scene: Scene) -> Tensor:
     scene.fill_outside(outside, True)
     step = max(1, max(scene.frame_size) // _LARGEST_SIDE)
     # Borders would match those of any other picture, and so would the edge along them.
-    usable = 1 - dilate(_at(outside[..., ::step, ::step].float(), _SEARCH_SIDE).ceil(), 3)
+    usable = 1 - dilate(_at(outside[..., ::step, ::step].float(), _SEARCH_SIDE).sign(), 3)
     pairs = {side: _Pair.of(photo, painted, usable, side) for side in {_SEARCH_SIDE, *_FIT_SIDES, *_WARP_WINDOWS}}
     affine = _search(pairs[_SEARCH_SIDE])
     for side in _FIT_SIDES:
@@ -200,6 +201,12 @@ def _in_scene(places: Tensor, scene: Scene, size: Size) -> Tensor:
     # Only the offsets are interpolated, since places would be held still beyond the map's outermost centres.
     offsets = places - _places(torch.eye(2, 3).to(places), size_of(places))
     return own + _sample(offsets, own, padding="border")
+
+
+def _meeting(panorama: Tensor) -> Tensor:
+    """With the step in tone at its join spread over both sides, since few painters know that they meet."""
+    step = blur(panorama[..., :1] - panorama[..., -1:], panorama.shape[2] / 64)
+    return panorama + step * torch.linspace(-1, 1, panorama.shape[3]).to(step) ** 5 / 2
 
 
 def _cover(visible: Tensor, places: Tensor) -> Tensor:

@@ -16,10 +16,18 @@ def clear_air(thumbnail: Tensor, transmission: Tensor) -> Tensor:
     channel's bound): a surface much darker than the haze is seen through little of it.
     """
     light, transmission = to_linear(thumbnail.clamp(0, 1)), resize(transmission, THUMBNAIL)
-    # Erosion takes out lamps and road markings, so that the brightest that is left is haze or sky.
-    ranked = (-dilate(-light, 1)).flatten(2).sort().values
-    airlight = ranked[..., int(0.9 * ranked.shape[2]), None, None]
+    airlight = _airlight(light, transmission)
     least = 1 - ((blur(light, 0.7) + 0.004) / (airlight + 0.004)).amin(1, keepdim=True)
     # Where the prior is sure of opaque fog, that fog is merely less lit than the rest.
     dark = smoothstep(least, 0.45, 0.8) * smoothstep(transmission, 0.05, 0.15)
     return torch.maximum(dark, smoothstep(transmission, 0.55, 0.9))
+
+
+def _airlight(light: Tensor, transmission: Tensor) -> Tensor:
+    """The colour where the haze is thickest, which for smoke can be dark. Without thick haze, that of the sky."""
+    # Erosion takes out lamps and road markings.
+    ranked = (-dilate(-light, 1)).flatten(2).sort().values
+    sky = ranked[..., int(0.9 * ranked.shape[2]), None, None]
+    weight = (-transmission / 0.08).exp()
+    thickest = ((weight * light).mean((2, 3), keepdim=True) + 0.003 * sky) / (weight.mean() + 0.003)
+    return torch.minimum(thickest, sky)

@@ -1,7 +1,7 @@
 """Weighing a painting against what the camera recorded."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -64,10 +64,11 @@ def weigh(faithful: Tensor, painting: Tensor, clear: Tensor, lost: Tensor) -> Ch
     air = _Air.of(recorded, painted, clear, lost)
     coarse = Band.of(recorded, painted, 2)
     gain = _contrast_gain(coarse, air)
-    # An added object is taken out whole, by its outline. Band by band, its inside would remain as a smudge.
+    # Recorded detail that the painting shows far stronger has measured the haze, whatever was estimated.
+    air = replace(air, visible=resize(air.visible, coarse.cells) * (1 - smoothstep(gain, 1.6, 2.6)))
     added = smoothstep(_added(coarse, air, coarse.noise), *_REFUSAL)
-    outline = resize(added, size_of(recorded))
-    objects = outlined((outline, painted), (-outline * resize(gain, size_of(recorded)), recorded))
+    # An added object is taken out whole, by its outline. Band by band, its inside would remain as a smudge.
+    objects = outlined(painted - recorded, resize(added, size_of(recorded)))
     merged, refused = _merged_octaves(recorded, painted - objects, air, _OCTAVES)
     refused = torch.maximum(torch.maximum(refused, added), _contradicted(fine, 1.1, gain, air, _FINE))
     # Detail that is too fine for the painting is raised only where it stands out from the noise.

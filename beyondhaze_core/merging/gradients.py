@@ -12,14 +12,13 @@ from ..imaging.tensors import size_of
 _BROAD_SIDE = 32
 
 
-def outlined(*parts: tuple[Tensor, Tensor]) -> Tensor:
-    """The picture whose gradients are nearest the sum of ``weight * gradient(picture)``, for ``(weight, picture)``.
+def outlined(picture: Tensor, weight: Tensor) -> Tensor:
+    """The picture whose gradients are nearest those of ``picture``, times ``weight``.
 
     With a weight of 1 along an object's outline and 0 elsewhere, that is the object alone on a ground of 0.
     """
-    across = sum((weight[..., 1:] + weight[..., :-1]) / 2 * picture.diff(dim=3) for weight, picture in parts)
-    down = sum((weight[:, :, 1:] + weight[:, :, :-1]) / 2 * picture.diff(dim=2) for weight, picture in parts)
-    assert isinstance(across, Tensor) and isinstance(down, Tensor)
+    across = (weight[..., 1:] + weight[..., :-1]) / 2 * picture.diff(dim=3)
+    down = (weight[:, :, 1:] + weight[:, :, :-1]) / 2 * picture.diff(dim=2)
     picture = _solve_poisson(F.pad(across, (1, 1)).diff(dim=3) + F.pad(down, (0, 0, 1, 1)).diff(dim=2))
     # Outlines that do not close leave a broad drift.
     return picture - ground(picture)

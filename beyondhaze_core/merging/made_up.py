@@ -23,7 +23,7 @@ def made_up(faithful: Tensor, picture: Tensor) -> Tensor:
     coarse, change, size = Band.of(faithful, picture, 2), picture - faithful, size_of(faithful)
     texture = resize(_BAND_TO_CONTRAST * (_new_energy(coarse) + _new_energy(fine)).sqrt(), size)
     outline = smoothstep(_new_energy(coarse) / (coarse.painted_energy + 0.004**2), 0.3, 0.7)
-    shapes = _size(outlined((resize(outline, size), change)))
+    shapes = _size(outlined(change, resize(outline, size)))
     # Both reach beyond the new content, so they are held to what changed at the very place, apart from its tone.
     changed = torch.minimum(_size(change), _size(change - ground(change)))
     nearby = 2 * blur(changed + resize((fine.painted - fine.recorded).abs_(), size), 0.6)

@@ -65,7 +65,7 @@ def test_a_panorama_still_meets_at_its_join():
     "painting", [DAY, clear_night().flip(3), torch.full((1, 3, 64, 64), 0.5), clear_night()[..., :3, :]]
 )
 def test_a_painting_that_is_not_of_the_photo_is_refused(painting):
-    with pytest.raises(ValueError, match="^The painting cannot be aligned"):
+    with pytest.raises(ValueError, match=r"^The painting cannot be aligned"):
         merge(dehaze(hazy_night(), 0), painting)
 
 

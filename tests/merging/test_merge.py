@@ -78,7 +78,8 @@ def test_level_0_is_the_faithful_result_whatever_was_painted_before():
     undone = merge(painted, PAINTING, 0)
     assert torch.equal(undone.image, night().image) and not generative_map(undone).any()
     assert torch.equal(painted.image, before) and torch.equal(before, merge(night(), PAINTING, 1).image)
-    assert torch.allclose(painted.haze, (hazy_night() - before).clamp_min(0), atol=0.1)
+    darkened = (before < hazy_night()) & (night().image < hazy_night()) & (dehaze(hazy_night(), 1).haze > 0)
+    assert darkened.any() and torch.allclose((before + painted.haze)[darkened], hazy_night()[darkened], atol=1e-5)
 
 
 def test_detail_finer_than_the_painting_stays():
