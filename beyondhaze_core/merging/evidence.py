@@ -70,6 +70,9 @@ def weigh(faithful: Tensor, painting: Tensor, clear: Tensor, lost: Tensor) -> Ch
     # An added object is taken out whole, by its outline. Band by band, its inside would remain as a smudge.
     objects = outlined(painted - recorded, resize(added, size_of(recorded)))
     merged, refused = _merged_octaves(recorded, painted - objects, air, _OCTAVES)
+    # A blown-out lamp's flat top would otherwise dim the smaller lamp that a painting puts in it.
+    white = torch.minimum(recorded, painted)
+    merged = torch.maximum(merged, white * smoothstep(white, 0.6, 0.9))
     refused = torch.maximum(torch.maximum(refused, added), _contradicted(fine, 1.1, gain, air, _FINE))
     # Detail that is too fine for the painting is raised only where it stands out from the noise.
     finest = (gain - 1).clamp_max(1) * smoothstep(fine.recorded_energy / fine.noise, 1, 6)

@@ -67,9 +67,9 @@ def test_a_lora_that_reproduces_the_teacher_gives_the_faithful_result_whatever_t
 
 
 @pytest.mark.parametrize("method", ["difference", "attention"])
-def test_the_map_is_empty_at_level_0_only(generator, method):
+def test_the_low_prompts_repainting_is_on_the_difference_map_and_is_the_attention_maps_zero(generator, method):
     low, high = (generative_map(dehaze(PHOTO, level, generator=generator), method) for level in (0, 1))
-    assert not low.any() and high.any() and high.shape == (1, 1, 75, 101)
+    assert low.any() == (method == "difference") and high.any() and high.shape == (1, 1, 75, 101)
 
 
 @pytest.mark.parametrize("part", ["unet", "vae"])

@@ -9,6 +9,7 @@ import torch
 import merging_scenes as scenes
 from beyondhaze_core import dehaze, generative_map, merge
 from beyondhaze_core.generation.base import TileLayout
+from beyondhaze_core.imaging.color import to_srgb
 from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.sequence import Steadier
 from merging_scenes import IN_FOG, ON_ROAD, SIGN, displaced, middle, standing_out
@@ -125,6 +126,17 @@ def test_the_map_shows_a_repainting_at_level_0_and_nothing_for_an_unchanged_blac
     scene, _ = street()
     assert generative_map(dehaze(scene.hazy, 0, generator=Painter(scene.painting)))[(..., *IN_FOG[0])].mean() > 0.8
     assert generative_map(dehaze(torch.zeros(1, 3, 64, 64), 1)).max() < 0.01
+
+
+@pytest.mark.parametrize("radius", [4, 13])
+def test_a_glow_can_shrink_to_a_white_lamp_without_a_ring(radius):
+    distance, color = distance_from((384, 512), 192, 256), torch.tensor([1, 0.75, 0.45]).view(3, 1, 1)
+    hazy = to_srgb((0.06 + 6 / (1 + (distance / radius) ** 2)) * color)
+    lamp = to_srgb((0.01 + 6 / (1 + (distance / (0.4 * radius)) ** 2) ** 1.5) * color)
+    result = dehaze(hazy, generator=Painter(lambda _: lamp))
+    assert (result.image - lamp).square().mean() < 0.02 * (result.faithful - lamp).square().mean()
+    outwards = result.image[0, :, 192, 256:].mean(0)
+    assert outwards[0] > 0.95 and (outwards - outwards.cummin(0).values).max() < 0.02
 
 
 def test_a_sequence_is_steady_under_paintings_that_flicker_and_can_come_in_pieces():
