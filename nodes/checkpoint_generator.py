@@ -22,18 +22,17 @@ class CheckpointGenerator(io.ComfyNode):
             node_id="BeyondHazeCheckpointGenerator",
             display_name="BeyondHaze Checkpoint Generator",
             category=CATEGORY,
-            description="Lets Dehaze fill in what the fog hid with your own SD 1.5, SD 2, SDXL or Flux checkpoint.",
+            description="Lets Dehaze paint what the fog hid with your own image model, such as Z-Image, Flux or SDXL.",
+            search_aliases=["inpaint fog", "diffusion dehaze"],
             inputs=[
-                io.Model.Input(
-                    "model", tooltip="SD 1.5, SD 2, SDXL or Flux.1, plain or inpainting. It is not changed."
-                ),
+                io.Model.Input("model", tooltip="Any image model, plain or inpainting. It is not changed."),
                 io.Clip.Input("clip", tooltip="The model's own text encoder."),
                 io.Vae.Input("vae", tooltip="The model's own VAE."),
                 io.Combo.Input(
                     "lora",
                     [NO_LORA, *folder_paths.get_filename_list("loras")],
                     default=NO_LORA,
-                    tooltip="none repaints only where the scene was lost. A LoRA from BeyondHaze's train_lora.py "
+                    tooltip="none uses the model as it is. A LoRA from BeyondHaze's train_lora.py "
                     "dehazes the whole photo, as in the paper. Other LoRAs go on the model, through Load LoRA.",
                 ),
                 io.String.Input(
@@ -41,24 +40,27 @@ class CheckpointGenerator(io.ComfyNode):
                     default="",
                     multiline=True,
                     placeholder="What is behind the fog (optional)",
-                    tooltip="What is behind the fog, such as: a stone bridge and a church tower at night.",
+                    tooltip="What is behind the fog, such as: a stone bridge and a church tower at night. "
+                    "Not used when positive_conditioning is connected.",
                 ),
                 io.String.Input(
                     "negative",
                     default=NEGATIVE,
-                    tooltip="What to keep out. At a cfg of 1, only the cfg_pp samplers use it.",
+                    tooltip="What to keep out. At a cfg of 1, only the cfg_pp samplers use it. "
+                    "Not used when negative_conditioning is connected.",
                 ),
                 io.Int.Input(
                     "steps",
                     default=STEPS,
                     min=1,
                     max=200,
-                    tooltip="Steps for a full denoise. With no LoRA, a lower generative level runs fewer of them.",
+                    tooltip="As in KSampler: all of them are run. Use 4 to 8 for a Turbo or Lightning model.",
                 ),
                 slider(
                     "cfg",
                     0.0,
-                    "How strongly to follow the prompt. 0 chooses for you: 1 for Flux or a BeyondHaze LoRA, else 4.",
+                    "How strongly to follow the prompt. 0 chooses for you: 4 for SD 1.5, SD 2 and SDXL, "
+                    "and 1 for Flux, later models and a BeyondHaze LoRA.",
                     high=30.0,
                     step=0.1,
                 ),
@@ -75,6 +77,12 @@ class CheckpointGenerator(io.ComfyNode):
                     tooltip="The side of a square with about the area to generate at. 0 is the size that the model "
                     "or LoRA was trained at. The result always has the photo's own size.",
                 ),
+                io.Conditioning.Input(
+                    "positive_conditioning",
+                    optional=True,
+                    tooltip="In place of the prompt: for a ControlNet, Flux guidance or a reference latent.",
+                ),
+                io.Conditioning.Input("negative_conditioning", optional=True, tooltip="In place of the negative."),
             ],
             outputs=[ModelSocket.Output("generator", tooltip="For Dehaze's generator input.")],
         )

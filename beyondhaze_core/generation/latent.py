@@ -15,35 +15,40 @@ STEPS = 20
 VAE_STRIDE = 8
 TAPPED_STEPS = 2
 """The attention map reads this many of the last steps, which are run at every level."""
+GONE = 0.5
+"""A pixel with this much lost signal is a hole to paint afresh, as it is to stock inpainting."""
+NEVER = -1.0
+"""The release level of a pixel that is held to the end."""
 
-# Pixels that are denoised less than the first of these stay as recorded, and those above the second are replaced.
-_FADE_IN = (0.04, 0.2)
+_RECORDED = 0.1
+# An ordinary image-to-image strength: enough to redraw texture, and too little to move things.
+_LIGHTEST = 0.4
 
 
-def latent_layout(resolution: int) -> TileLayout:
+def latent_layout(resolution: int, multiple: int = 16) -> TileLayout:
     """For a model that was trained on squares of ``resolution``: an ordinary photo is a single tile."""
     side = 64 * max(1, round(resolution / 64))
-    return TileLayout(max_pixels=side**2 * 3 // 2, tile=2 * side, overlap=side // 4, multiple=16, min_pixels=side**2)
+    return TileLayout(side**2 * 3 // 2, tile=2 * side, overlap=side // 4, multiple=multiple, min_pixels=side**2)
 
 
-def denoising_strength(level: float, lost: Tensor) -> Tensor:
+def painted_afresh(lost: Tensor) -> Tensor:
+    """From 0 where the scene was recorded to 1 where it is gone."""
+    return smoothstep(lost, _RECORDED, GONE)
+
+
+def denoising_strength(afresh: Tensor) -> Tensor:
     """The share of the noise schedule that each pixel goes through, when there is no LoRA."""
-    return level * lost
+    return _LIGHTEST + (1 - _LIGHTEST) * afresh
 
 
-def denoised_share(strength: Tensor) -> Tensor:
-    return smoothstep(strength, *_FADE_IN)
+def release_levels(strength: Tensor, sigmas: Tensor) -> Tensor:
+    """The noise level at which each pixel joins ``sigmas``, which is the schedule of the strongest.
 
-
-def release_plan(strength: Tensor, sigmas: Tensor) -> tuple[Tensor, Tensor]:
-    """The end of the schedule ``sigmas`` that must be run, and the noise level at which each latent pixel joins it.
-
-    Until then a pixel is held at the faithful latent. One that never joins gets -1.
+    Until then a pixel is held at the faithful latent.
     """
     steps = len(sigmas) - 1
-    counts = (F.avg_pool2d(strength, VAE_STRIDE) * steps).round().long().clamp(0, steps).cpu()
-    run = min(steps, max(TAPPED_STEPS, int(counts.max())))
-    return sigmas[steps - run :], torch.where(counts > 0, sigmas[steps - counts], -1)
+    counts = (strength / strength.max() * steps).round().long()
+    return torch.where(counts > 0, sigmas[steps - counts], NEVER)
 
 
 def without_vae_error(decoded: Tensor, round_trip: Tensor, faithful: Tensor, invented: Tensor) -> Tensor:
@@ -57,7 +62,7 @@ def without_vae_error(decoded: Tensor, round_trip: Tensor, faithful: Tensor, inv
     return decoded + error - invented * (error - colour)
 
 
-def without_drift(picture: Tensor, faithful: Tensor, held: Tensor) -> Tensor:
-    """Remove the cast that new content puts on the whole decoded picture, as measured on the ``held`` pixels."""
-    weight = held.sum().clamp_min(0.01 * math.prod(size_of(held)))
-    return picture - ((picture - faithful) * held).sum((2, 3), keepdim=True) / weight
+def without_drift(picture: Tensor, faithful: Tensor, recorded: Tensor) -> Tensor:
+    """Remove the cast that new content puts on the whole decoded picture, as measured on the ``recorded`` pixels."""
+    weight = recorded.sum().clamp_min(0.01 * math.prod(size_of(recorded)))
+    return picture - ((picture - faithful) * recorded).sum((2, 3), keepdim=True) / weight

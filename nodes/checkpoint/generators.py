@@ -11,13 +11,13 @@ from ...beyondhaze_core.generation.base import AttentionTap, Tile, TileLayout
 from ...beyondhaze_core.progress import Progress
 from .sampler import Conditioning, Sampler
 
-# An inpainting model is shown the faithful result except where more of the signal than this was lost.
-_HIDDEN_FROM = 0.25
-
 
 @dataclass(frozen=True)
 class Refiner:
-    """Starts from the faithful result, and denoises each pixel as far as the level and its lost signal allow."""
+    """Redraws the faithful result: lightly where the scene was recorded, and afresh where it was lost.
+
+    The painting is the same at every level above 0. The level says how much of it the merge lets in.
+    """
 
     sampler: Sampler
     layout: TileLayout
@@ -25,33 +25,34 @@ class Refiner:
     inpainting: bool
 
     def share(self, level: float, lost: Tensor) -> Tensor | None:
-        return shared.denoised_share(shared.denoising_strength(level, lost)) if level > 0 else None
+        return torch.full_like(lost, level) if level > 0 else None
 
     def generate(self, tile: Tile, level: float, progress: Progress, tap: AttentionTap | None = None) -> Tensor:
-        sampler, strength = self.sampler, shared.denoising_strength(level, tile.lost)
-        sigmas, release = shared.release_plan(strength, sampler.sigmas())
-        changes = bool((release > 0).any())
-        if not changes and tap is None:
+        if level == 0 and tap is None:
             return tile.faithful
-        start = sampler.encode(tile.faithful)
-        latent = sampler.sample(tile, start, self.positive, self._inpainting_inputs(tile), sigmas, tap, release)
-        progress(1.0)
-        if not changes:
+        sampler, fresh = self.sampler, shared.painted_afresh(tile.lost)
+        strength = shared.denoising_strength(F.avg_pool2d(fresh, sampler.stride)).cpu()
+        sigmas = sampler.sigmas(float(strength.max()))
+        release = shared.release_levels(strength, sigmas)
+        if level == 0:
+            # The map's low branch: only the steps that it reads, with every pixel held.
+            sigmas, release = sigmas[-shared.TAPPED_STEPS - 1 :], torch.full_like(release, shared.NEVER)
+        start, inputs = sampler.encode(tile.faithful), self._inpainting_inputs(tile)
+        latent = sampler.sample(tile, start, self.positive, inputs, sigmas, progress, tap, release)
+        if level == 0:
             return tile.faithful
         decoded, round_trip = (sampler.decode(z, tile.faithful) for z in (latent, start))
-        picture = shared.without_vae_error(decoded, round_trip, tile.faithful, strength)
-        return shared.without_drift(picture, tile.faithful, held=shared.denoised_share(strength) == 0)
+        picture = shared.without_vae_error(decoded, round_trip, tile.faithful, fresh)
+        return shared.without_drift(picture, tile.faithful, recorded=fresh == 0)
 
     def _inpainting_inputs(self, tile: Tile) -> dict[str, Tensor]:
         if not self.inpainting:
             return {}
         # Whole latent pixels, greyed out as such models are trained to see them.
-        hidden = (F.avg_pool2d(tile.lost, shared.VAE_STRIDE) > _HIDDEN_FROM).float()
-        mask = F.interpolate(hidden, scale_factor=shared.VAE_STRIDE)
-        return {
-            "concat_latent_image": self.sampler.encode(tile.faithful * (1 - mask) + 0.5 * mask),
-            "concat_mask": mask,
-        }
+        hidden = (F.avg_pool2d(tile.lost, self.sampler.stride) > shared.GONE).float()
+        mask = F.interpolate(hidden, scale_factor=self.sampler.stride)
+        masked = self.sampler.encode(tile.faithful * (1 - mask) + 0.5 * mask)
+        return {"concat_latent_image": masked, "concat_mask": mask.unsqueeze(2) if masked.ndim == 5 else mask}
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,14 @@ class PaperInference:
         sampler = self.sampler
         hazy, start = sampler.encode(tile.hazy), sampler.encode(tile.faithful)
         inputs = {"concat_latent_image": hazy, "concat_mask": torch.zeros_like(hazy[:, :1])}
-        latent = sampler.sample(tile, start, self._prompt(level), inputs, sampler.sigmas(), tap)
-        progress(1.0)
+        latent = sampler.sample(tile, start, self._prompt(level), inputs, sampler.sigmas(), progress, tap)
         decoded, round_trip = (sampler.decode(z, tile.faithful) for z in (latent, start))
         return shared.without_vae_error(decoded, round_trip, tile.faithful, level * tile.lost)
 
     def _prompt(self, level: float) -> Conditioning:
-        (low, _), (high, extras) = self.low[0], self.high[0]
+        low = self.low[0][0]
         # A long prompt takes several runs of 77 tokens. To attention, the low one repeated is the low one.
-        return [[torch.lerp(low.repeat(1, high.shape[1] // low.shape[1], 1), high, level), extras]]
+        return [
+            [torch.lerp(low[:, torch.arange(high.shape[1]) % low.shape[1]], high, level), extras]
+            for high, extras in self.high
+        ]

@@ -110,11 +110,10 @@ def test_files_that_are_not_a_whole_lora_of_ours_are_named(lora, tmp_path):
 
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.floats(0, 1), st.integers(1, 40), st.integers(0, 99))
-def test_each_pixel_runs_its_own_share_of_the_steps(level, steps, seed):
-    lost = torch.rand(1, 1, 3, 4, generator=torch.Generator().manual_seed(seed)).clamp_min(0.2).sub(0.2) / 0.8
-    strength = latent.denoising_strength(level, torch.nn.functional.interpolate(lost, scale_factor=8))
-    schedule = torch.linspace(14, 0, steps + 1)
-    sigmas, release = latent.release_plan(strength, schedule)
-    denoised_for = (sigmas[:-1] <= release[..., None]).sum(-1)
-    assert ((denoised_for - level * lost * steps).abs() <= 0.501).all()
-    assert torch.equal(sigmas[-latent.TAPPED_STEPS - 1 :], schedule[-latent.TAPPED_STEPS - 1 :])
+def test_the_most_lost_pixel_runs_every_step_and_the_others_their_share(worst, steps, seed):
+    lost = worst * torch.rand(1, 1, 3, 4, generator=torch.Generator().manual_seed(seed))
+    strength = latent.denoising_strength(latent.painted_afresh(lost))
+    sigmas = torch.linspace(14, 0, steps + 1)
+    denoised_for = (sigmas[:-1] <= latent.release_levels(strength, sigmas)[..., None]).sum(-1)
+    assert denoised_for.max() == steps and (strength[lost >= 0.5] == 1).all()
+    assert ((denoised_for - strength / strength.max() * steps).abs() <= 0.501).all()

@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from itertools import takewhile
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ from beyondhaze_core.progress import silent
 from comfy_graph import Graph
 from comfy_host import ROOT, GraphError
 from random_diffusion import FULL_UNET, tiny
-from scenes import distance_from, hazy_night
+from scenes import hazy_night
 from tiny_training import base_with_lora, scene
 from workflow_graphs.checkpoints import WORKFLOWS
 
@@ -34,6 +35,7 @@ CHECKPOINTS = {
     "flux-canny": ("flux", 32, "taesd", 768, 768),
     "instruct": ("sd15", 8, "taesd", 768, 768),
 }
+TRANSFORMERS = ["ZImage", "Flux2", "QwenImage"]
 HAZY, FAITHFUL = 0.4 * scene(0, (48, 64)) + 0.4, scene(0, (48, 64))
 LOST = torch.zeros(1, 1, 48, 64).index_fill(3, torch.arange(32, 64), 1)
 
@@ -58,11 +60,15 @@ def trainer(host, checkpoints):
 
 def generator_graph(name, fault=None, **settings):
     graph = Graph()
-    loader = graph.add("CheckpointLoaderSimple", ckpt_name=f"{name}.ckpt")
-    _, _, parts, width, pooled = CHECKPOINTS[name]
+    if name in TRANSFORMERS:
+        loader, parts, width, pooled = graph.add("ProbeRandomTransformer", family=name), "", 96, 96
+        vae = loader[1]
+    else:
+        loader = graph.add("CheckpointLoaderSimple", ckpt_name=f"{name}.ckpt")
+        (_, _, parts, width, pooled), vae = CHECKPOINTS[name], loader[2]
     clip = loader[1] if "clip" in parts else graph.add("ProbeClip", width=width, pooled=pooled)[0]
     model = graph.add("ProbeFaultyModel", model=loader[0], fault=fault)[0] if fault else loader[0]
-    inputs = {"model": model, "clip": clip, "vae": loader[2], "steps": 3, "resolution": 64}
+    inputs = {"model": model, "clip": clip, "vae": vae, "steps": 3, "resolution": 64}
     return graph, graph.add(NODE, **(inputs | settings))
 
 
@@ -106,7 +112,7 @@ def test_the_node_and_diffusers_paint_the_same_picture(host, checkpoints, name):
     assert sorted(layers) == sorted(seen) != []
 
 
-@pytest.mark.parametrize("name", ["sd2-inpainting-light", "sd2", "sdxl", "flux", "flux-fill"])
+@pytest.mark.parametrize("name", ["sd2-inpainting-light", "sd2", "sdxl", "flux", "flux-fill", *TRANSFORMERS])
 def test_with_no_lora_every_family_runs_and_shows_its_attention(host, checkpoints, name):
     graph, node = generator_graph(name)
     picture, tapped, layers = generate(host, graph, node, level=1.0)
@@ -115,6 +121,72 @@ def test_with_no_lora_every_family_runs_and_shows_its_attention(host, checkpoint
     assert torch.equal(picture, tapped) and torch.equal(low, FAITHFUL)
     assert layers == low_layers != []
     assert all(tokens == keys == height * width for _, tokens, _, _, keys, _, height, width in layers)
+
+
+def steps_and_queries(host, graph, node, level, faithful=FAITHFUL, lost=LOST):
+    probe = graph.add("ProbeSteps", generator=node[0], faithful=faithful, lost=lost, level=level)
+    return host.fetch(graph, probe[0], probe[1])
+
+
+def encoded(graph, node, text):
+    return graph.add("CLIPTextEncode", clip=node.inputs["clip"], text=text)[0]
+
+
+def latent_of(graph, node, picture):
+    return graph.add("VAEEncode", vae=node.inputs["vae"], pixels=picture.movedim(1, -1))[0]
+
+
+def test_a_four_step_model_runs_all_four_and_paints_where_nothing_was_lost(host):
+    graph, node = generator_graph("ZImage", steps=4)
+    assert [steps_and_queries(host, graph, node, 0.3, lost=lost)[0] for lost in (0 * LOST, LOST)] == [4, 4]
+    assert not torch.equal(generate(host, graph, node, 0.3, lost=0 * LOST)[0], FAITHFUL)
+
+
+@pytest.mark.parametrize("name", TRANSFORMERS)
+def test_a_reference_latent_reaches_the_model_and_is_not_taken_for_the_picture(host, name):
+    graph, node = generator_graph(name, steps=2)
+    plain = generate(host, graph, node, 1.0)[0]
+    node.inputs["positive_conditioning"] = text = encoded(graph, node, "a clear, sharp, detailed photograph")
+    assert torch.equal(generate(host, graph, node, 1.0)[0], plain)
+    queries = steps_and_queries(host, graph, node, 0.0)[1]
+    # Each token of the picture has its own noise, so a repeated one would be padding.
+    assert torch.pdist(queries.norm(dim=-1).flatten(1).T.unique(dim=0)).numel() == 12 * 11 // 2
+    reference = graph.add("ReferenceLatent", conditioning=text, latent=latent_of(graph, node, HAZY[..., :32, :32]))
+    node.inputs["positive_conditioning"] = reference[0]
+    assert not torch.equal(generate(host, graph, node, 1.0)[0], plain)
+    if name != "ZImage":  # There, the picture's tokens have met the reference's before the first layer.
+        torch.testing.assert_close(steps_and_queries(host, graph, node, 0.0)[1], queries, atol=1e-3, rtol=0)
+
+
+def test_guidance_and_a_negative_come_through_conditioning(host, checkpoints):
+    graph, node = generator_graph("flux-fill", cfg=2, steps=1)
+    plain, text = generate(host, graph, node, 1.0)[0], encoded(graph, node, "a clear, sharp, detailed photograph")
+    for guidance, usual in [(3.5, False), (30, True)]:
+        node.inputs["positive_conditioning"] = graph.add("FluxGuidance", conditioning=text, guidance=guidance)[0]
+        assert torch.equal(generate(host, graph, node, 1.0)[0], plain) == usual
+    node.inputs["negative_conditioning"] = encoded(graph, node, "rain")
+    assert not torch.equal(generate(host, graph, node, 1.0)[0], plain)
+
+
+def with_control(graph, node, picture):
+    text = encoded(graph, node, "remove the fog")
+    inputs = {"positive": text, "negative": text, "vae": node.inputs["vae"], "pixels": picture.movedim(1, -1)}
+    control = graph.add("InstructPixToPixConditioning", **inputs)
+    node.inputs |= {"positive_conditioning": control[0], "negative_conditioning": control[1]}
+    return graph, node
+
+
+def test_a_control_model_follows_its_picture(host, checkpoints):
+    first, second = (generate(host, *with_control(*generator_graph("flux-canny"), x), 1.0)[0] for x in (HAZY, 1 - HAZY))
+    assert not torch.equal(first, second)
+
+
+def test_with_a_lora_conditioning_adds_to_the_high_prompt_only(host, trainer):
+    graph, node = generator_graph("sd2-inpainting-light", lora=LORA, steps=1)
+    plain = [generate(host, graph, node, level)[0] for level in (0.0, 1.0)]
+    node.inputs["positive_conditioning"] = encoded(graph, node, "a bridge")
+    low, high = (generate(host, graph, node, level)[0] for level in (0.0, 1.0))
+    assert psnr(low, plain[0]) > psnr(high, plain[1]) + 30
 
 
 @pytest.mark.parametrize(("sampler", "listens"), [("euler_cfg_pp", True), ("euler", False)])
@@ -153,7 +225,7 @@ def stripes(count):
     return torch.nn.functional.interpolate(0.35 + 0.2 * draws[:, 1:] + 0.25 * waves, scale_factor=8)
 
 
-def test_a_fitted_model_fills_what_was_lost_and_leaves_the_rest(host, checkpoints):
+def test_a_fitted_model_fills_what_was_lost_and_only_touches_up_the_rest(host, checkpoints):
     truth, examples = stripes(201).split([1, 200])
     truth = truth + 0.02 * torch.randn(truth.shape, generator=torch.Generator().manual_seed(1))
     lost = torch.zeros(1, 1, 128, 128)
@@ -162,9 +234,9 @@ def test_a_fitted_model_fills_what_was_lost_and_leaves_the_rest(host, checkpoint
     graph, node = generator_graph("sd2", steps=20)
     fitted = graph.add("ProbeFittedModel", model=node.inputs["model"], examples=examples.movedim(1, -1))
     node.inputs |= {"model": fitted[0], "vae": fitted[1]}
-    pictures = [generate(host, graph, node, level, faithful, faithful, lost)[0] for level in (0.1, 0.3, 0.6, 1.0)]
-    assert all(psnr(picture[~gone], faithful[~gone]) >= 40 for picture in pictures)
-    assert psnr(pictures[-1][gone], truth[gone]) > psnr(faithful[gone], truth[gone]) + 10
+    picture = generate(host, graph, node, 0.75, faithful, faithful, lost)[0]
+    assert psnr(picture[~gone], faithful[~gone]) >= 35
+    assert psnr(picture[gone], truth[gone]) > psnr(faithful[gone], truth[gone]) + 10
 
 
 def test_every_key_applies_to_the_full_size_unet(host, tmp_path):
@@ -188,8 +260,8 @@ def test_every_key_applies_to_the_full_size_unet(host, tmp_path):
         ("sd2", {"fault": "nan"}, "The checkpoint returned NaN"),
         ("sd2", {"fault": "cancel"}, "cancelled"),
         ("flux", {"lora": LORA}, r"\(SD 2 inpainting\), but this model is Flux\."),
-        ("flux-canny", {}, "cannot use this Flux model with a control input"),
-        ("instruct", {}, "cannot use this SD15_instructpix2pix model"),
+        ("flux-canny", {}, "This Flux model needs a control picture"),
+        ("instruct", {}, "This SD 1.5 model needs a control picture"),
     ],
 )
 def test_bad_input_is_named(host, trainer, name, settings, message):
@@ -209,7 +281,20 @@ def test_parts_of_other_checkpoints_are_refused(host, trainer):
     for message, inputs in strangers.items():
         node.inputs = own | inputs
         with pytest.raises(GraphError, match=message):
-            host.fetch(graph, node[0])
+            generate(host, graph, node, level=1.0)
+
+
+@pytest.mark.parametrize(("name", "other"), [("ZImage", "QwenImage"), ("QwenImage", "Flux2")])
+def test_a_transformer_refuses_the_vae_and_the_clip_of_another(host, name, other):
+    graph, node = generator_graph(name)
+    own = dict(node.inputs)
+    for part, stranger in [
+        ("vae", graph.add("ProbeRandomTransformer", family=other)[1]),
+        ("clip", graph.add("ProbeClip", width=64, pooled=64)[0]),
+    ]:
+        node.inputs = own | {part: stranger}
+        with pytest.raises(GraphError, match=f"This {part.upper()} does not belong"):
+            generate(host, graph, node, level=1.0)
 
 
 def dehazed(host, graph, generator, photo, **settings):
@@ -218,15 +303,21 @@ def dehazed(host, graph, generator, photo, **settings):
     return host.fetch(graph, node[0], level_map[0])
 
 
-def fogged_out(size):
-    """A hazy photo whose middle is lost in a bank of fog."""
-    bank = (12 * (0.3 - distance_from(size, size[0] / 2, size[1] / 2) / size[0])).clamp(0, 1)
-    return torch.lerp(hazy_night(size), torch.tensor(0.55), bank)
+def whited_out(size):
+    """A hazy photo whose middle is lost in a glow."""
+    photo = hazy_night(size)
+    photo[..., size[0] // 4 : -size[0] // 4, size[1] // 4 : -size[1] // 4] = 0.85
+    return photo
 
 
-@pytest.mark.parametrize("name", ["sd2", "flux"])
+def test_a_white_out_is_a_hole_to_an_inpainting_model(host):
+    lost = host.call("BeyondHazeDehaze", image=whited_out((150, 203)).movedim(1, -1), generative_level=0)[1]
+    assert (lost[:, 45:105, 60:143] > 0.5).float().mean() > 0.7
+
+
+@pytest.mark.parametrize("name", ["sd2", "Flux2", "QwenImage"])
 def test_through_dehaze_level_0_is_faithful_and_level_1_spares_what_is_protected(host, checkpoints, name):
-    photo = fogged_out((150, 203))
+    photo = whited_out((150, 203))
     (faithful, *_) = host.call("BeyondHazeDehaze", image=photo.movedim(1, -1), generative_level=0)
     low, empty = dehazed(host, *generator_graph(name), photo, generative_level=0)
     top_half = torch.zeros(150, 203).index_fill(0, torch.arange(75), 1)
@@ -251,7 +342,7 @@ def test_the_users_model_is_unchanged(host, trainer):
 
 
 def test_running_out_of_memory_retries_with_smaller_tiles(host, checkpoints):
-    photo = fogged_out((256, 256))
+    photo = whited_out((256, 256))
     graph, generator = generator_graph("sd2", fault="memory", resolution=256)
     levels = [
         graph.add("BeyondHazeDehaze", image=photo.movedim(1, -1), generator=generator[0], generative_level=level)[0]
@@ -261,8 +352,26 @@ def test_running_out_of_memory_retries_with_smaller_tiles(host, checkpoints):
     assert high.isfinite().all() and not torch.equal(low, high)
 
 
+def test_a_control_picture_is_never_stretched_over_a_tile(host, checkpoints):
+    photo = whited_out((256, 256))
+    graph, generator = with_control(*generator_graph("flux-canny", fault="memory", resolution=256), photo)
+    with pytest.raises(GraphError, match="cannot be cut into tiles"):
+        dehazed(host, graph, generator, photo)
+
+
+def test_sampling_moves_the_nodes_one_progress_bar_forwards(host):
+    graph, generator = generator_graph("ZImage", steps=4)
+    node = graph.add("BeyondHazeDehaze", image=whited_out((64, 64)).movedim(1, -1), generator=generator[0])
+    with host.progress_events() as events:
+        host.fetch(graph, node[0], graph.add("BeyondHazeDegrade", image=node[0])[0])
+        shares = list(takewhile(lambda share: share < 1, events))
+        # What follows the first full bar belongs to Degrade, which is done in one go.
+        assert next(events) == 1
+    assert shares == sorted(shares) != []
+
+
 def test_a_prior_that_the_checkpoint_evicts_is_back_for_the_next_frame(host, checkpoints):
-    frames = fogged_out((150, 203)).repeat(2, 1, 1, 1).movedim(1, -1)
+    frames = whited_out((150, 203)).repeat(2, 1, 1, 1).movedim(1, -1)
     graph, generator = generator_graph("sd2", fault="evict", steps=1, cfg=1)
     levels = [
         graph.add("BeyondHazeDehaze", image=frames, generator=generator[0], generative_level=n)[0] for n in (0, 1)

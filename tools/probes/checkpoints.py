@@ -9,8 +9,11 @@ from typing import Any
 import comfy.ldm.flux.model
 import comfy.ldm.models.autoencoder
 import comfy.ldm.modules.diffusionmodules.openaimodel as unets
+import comfy.ldm.wan.vae
 import comfy.lora
+import comfy.model_patcher
 import comfy.ops
+import comfy.sd
 import comfy.supported_models
 import comfy.utils
 import torch
@@ -34,6 +37,16 @@ _SMALL_XL: Config = {"channel_mult": [1, 1, 1], "num_res_blocks": [2] * 3, "tran
 _SMALL_XL |= {"transformer_depth_output": [0] * 9, "transformer_depth_middle": -1}
 _VAE: Config = {"double_z": True, "z_channels": 4, "resolution": 256, "in_channels": 3, "out_ch": 3, "ch": 128}
 _VAE |= {"ch_mult": [1, 2, 4, 4], "num_res_blocks": 2, "attn_resolutions": [], "dropout": 0.0}
+_FLUX2: Config = {"image_model": "flux2", "in_channels": 128, "out_channels": 128, "patch_size": 1, "hidden_size": 256}
+_FLUX2 |= {"context_in_dim": 96, "vec_in_dim": None, "mlp_ratio": 3.0, "num_heads": 2, "axes_dim": [32] * 4}
+_FLUX2 |= {"depth": 1, "depth_single_blocks": 1, "theta": 2000, "txt_ids_dims": [3], "guidance_embed": False}
+_FLUX2 |= {"global_modulation": True, "mlp_silu_act": True, "qkv_bias": False, "ops_bias": False}
+_FLUX2 |= {"default_ref_method": "index", "ref_index_scale": 10.0}
+_Z_IMAGE: Config = {"image_model": "lumina2", "in_channels": 16, "dim": 256, "cap_feat_dim": 96, "n_layers": 1}
+_Z_IMAGE |= {"n_heads": 2, "n_kv_heads": 2, "axes_dims": [32, 48, 48], "axes_lens": [1536, 512, 512], "qk_norm": True}
+_Z_IMAGE |= {"rope_theta": 256.0, "z_image_modulation": True, "time_scale": 1000.0, "pad_tokens_multiple": 32}
+_QWEN: Config = {"image_model": "qwen_image", "num_layers": 1, "num_attention_heads": 2, "joint_attention_dim": 96}
+_TRANSFORMERS = {"Flux2": _FLUX2, "ZImage": _Z_IMAGE, "QwenImage": _QWEN}
 
 
 def _shapes(network: torch.nn.Module, prefix: str) -> Shapes:
@@ -71,7 +84,7 @@ def _random(shapes: Shapes) -> dict[str, torch.Tensor]:
     pools: dict[Any, torch.Tensor] = {"gain": (1 + 0.05 * pool).half().float()}
     tensors = {}
     for name, shape in shapes.items():
-        is_gain = len(shape) <= 1 and name.endswith(("weight", "scale"))
+        is_gain = len(shape) <= 1 and name.endswith(("weight", "scale", "running_var"))
         halvings = round(math.log2(math.prod(shape[1:])) / 2) if len(shape) > 1 else 5
         source = pools["gain"] if is_gain else pools.setdefault(halvings, pool / 2**halvings)
         strides = [7, *torch.empty(shape, device="meta").stride()[1:]] if len(shape) > 1 else [1] * len(shape)
@@ -103,6 +116,36 @@ class ProbeWriteCheckpoint:
         return (path,)
 
 
+def _own_vae(family: str) -> Shapes:
+    with torch.device("meta"):
+        if family == "QwenImage":
+            stages = {"dim_mult": [1, 2, 4, 4], "temperal_downsample": [False, True, True]}
+            return _shapes(comfy.ldm.wan.vae.WanVAE(dim=8, z_dim=16, **stages), "")
+        if family == "Flux2":
+            config = _VAE | {"z_channels": 32, "batch_norm_latent": True}
+            small = {"decoder_ddconfig": config | {"ch": 32}}
+            return _shapes(comfy.ldm.models.autoencoder.AutoencoderKL(ddconfig=config, embed_dim=32, **small), "")
+        return _shapes(TAESD(latent_channels=16), "")
+
+
+class ProbeRandomTransformer:
+    """A narrow ``family`` model and its kind of VAE, built directly: ComfyUI's loader assumes the full width."""
+
+    RETURN_TYPES = ("MODEL", "VAE")
+    FUNCTION = "build"
+
+    @classmethod
+    def INPUT_TYPES(cls) -> dict[str, Any]:
+        return {"required": {"family": ("STRING",)}}
+
+    def build(self, family: str) -> tuple[Any, Any]:
+        config, cpu = getattr(comfy.supported_models, family)(_TRANSFORMERS[family]), torch.device("cpu")
+        config.set_inference_dtype(torch.float32, None)
+        model = config.get_model({}, device=cpu)
+        model.load_model_weights(_random(_shapes(model.diffusion_model, "")))
+        return comfy.model_patcher.ModelPatcher(model, cpu, cpu), comfy.sd.VAE(_random(_own_vae(family)))
+
+
 class ProbeFullSizeLora:
     """How the stock loader maps a LoRA file onto the full-size SD 2 inpainting UNet, as JSON."""
 
@@ -126,4 +169,6 @@ class ProbeFullSizeLora:
         return (json.dumps({"fitting": len(fitting), "unused": sorted(set(lora) - used), "parameters": size}),)
 
 
-NODE_CLASS_MAPPINGS = {node.__name__: node for node in (ProbeWriteCheckpoint, ProbeFullSizeLora)}
+NODE_CLASS_MAPPINGS = {
+    node.__name__: node for node in (ProbeWriteCheckpoint, ProbeRandomTransformer, ProbeFullSizeLora)
+}

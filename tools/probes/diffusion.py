@@ -40,9 +40,6 @@ class _LossyVae:
 
     latent_channels, latent_dim = 4, 2
 
-    def spacial_compression_encode(self) -> int:
-        return 8
-
     def encode(self, pixels: Tensor) -> Tensor:
         return F.pad(F.avg_pool2d(pixels.movedim(-1, 1), 8) - 0.5, (0, 0, 0, 0, 0, 1)) * 30
 
@@ -112,6 +109,10 @@ class ProbeSame:
         return (value,)
 
 
+def _tile(generator: Any, hazy: Tensor, faithful: Tensor, lost: Tensor) -> Any:
+    return sys.modules[type(generator).__module__].Tile(hazy, faithful, lost, 0, (0, 0), tuple(hazy.shape[2:]))
+
+
 class ProbeGenerate:
     """One tile, in the core's layout, with and without the attention tap; and the shapes that the tap saw."""
 
@@ -119,10 +120,24 @@ class ProbeGenerate:
     INPUT_TYPES = _inputs(generator="*", hazy="*", faithful="*", lost="*", level="FLOAT")
 
     def generate(self, generator: Any, hazy: Tensor, faithful: Tensor, lost: Tensor, level: float) -> tuple[Any, ...]:
-        tile = sys.modules[type(generator).__module__].Tile(hazy, faithful, lost, 0, (0, 0), tuple(hazy.shape[2:]))
+        tile = _tile(generator, hazy, faithful, lost)
         seen = []
         tapped = generator.generate(tile, level, id, lambda q, k, grid: seen.append([*q.shape, *k.shape, *grid]))
         return generator.generate(tile, level, id), tapped, seen
+
+
+class ProbeSteps:
+    """How many steps a generator reports for one tile, and the queries of the first layer that its tap sees."""
+
+    RETURN_TYPES, FUNCTION = ("*", "*"), "count"
+    INPUT_TYPES = _inputs(generator="*", faithful="*", lost="*", level="FLOAT")
+
+    def count(self, generator: Any, faithful: Tensor, lost: Tensor, level: float) -> tuple[int, Tensor]:
+        steps: list[float] = []
+        queries = []
+        tile = _tile(generator, faithful, faithful, lost)
+        generator.generate(tile, level, steps.append, lambda q, _, grid: queries.append(q.unflatten(1, grid).clone()))
+        return len(steps), queries[0]
 
 
 class ProbePredictNoise:
@@ -140,5 +155,5 @@ class ProbePredictNoise:
         return ((x - model.model.apply_model(x, sigma, concat, prompt[0][0])) / sigma,)
 
 
-_NODES = (ProbeClip, ProbeFittedModel, ProbeFaultyModel, ProbeSame, ProbeGenerate, ProbePredictNoise)
+_NODES = (ProbeClip, ProbeFittedModel, ProbeFaultyModel, ProbeSame, ProbeGenerate, ProbeSteps, ProbePredictNoise)
 NODE_CLASS_MAPPINGS = {node.__name__: node for node in _NODES}
