@@ -1,6 +1,7 @@
 """Every metric of pyiqa, which is optional: it is licensed for non-commercial use and brings many packages."""
 
 import sys
+import traceback
 from difflib import get_close_matches
 from http.client import HTTPException
 
@@ -15,7 +16,6 @@ _FOR_WHOLE_SETS = ("fid", "inception_score")
 def load_pyiqa_metric(name: str) -> Metric:
     try:
         import pyiqa
-        from pyiqa.utils.download_util import DEFAULT_CACHE_DIR
     except ImportError as error:
         raise ImportError(
             f"The metric {name!r} is not built in (clipiqa, psnr, ssim, haze), and pyiqa, which has the others, did "
@@ -31,8 +31,7 @@ def load_pyiqa_metric(name: str) -> Metric:
         model = pyiqa.create_metric(name, device="cpu").requires_grad_(False)
     except (OSError, HTTPException) as error:
         raise FileNotFoundError(
-            f"pyiqa could not get the weights of {name}: {error}. Go online once, or put the file that its "
-            f"'Downloading' line names in {DEFAULT_CACHE_DIR}."
+            f"pyiqa could not get the weights of {name}: {error}. {_manual_download(error)}"
         ) from error
 
     def measure(*pictures: Tensor) -> Tensor:
@@ -47,3 +46,11 @@ def load_pyiqa_metric(name: str) -> Metric:
     learned = any(parameter.numel() for parameter in model.parameters())
     network = nn.ModuleList([model]) if learned else None
     return Metric(name, measure, model.lower_better, model.metric_mode == "FR", network)
+
+
+def _manual_download(error: Exception) -> str:
+    """The error does not say which file was being fetched, but the frame of pyiqa's downloader does."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if {"url", "cached_file"} <= frame.f_locals.keys():
+            return f"Go online once, or save {frame.f_locals['url']} as {frame.f_locals['cached_file']}"
+    return "Go online once."

@@ -53,13 +53,21 @@ def _shown(cell: Cell) -> str:
     return "identical" if math.isinf(cell) else f"{cell:.{_decimals(cell)}f}"
 
 
+def shown_rows(table: Table) -> list[list[str]]:
+    """Each cell as a person reads it."""
+    return [[_shown(cell) for cell in row] for row in table]
+
+
+def notes_on(table: Table) -> list[str]:
+    undefined = any("undefined" in row[1:] for row in shown_rows(table))
+    return ["undefined: the picture is blank or too small"] if undefined else []
+
+
 def as_text(metric: Metric, table: Table) -> str:
-    rows = [[_shown(cell) for cell in row] for row in table]
+    rows = shown_rows(table)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    if any("undefined" in row[1:] for row in rows):
-        lines.append("undefined: the picture is blank or too small")
-    return "\n".join([metric.heading, *lines])
+    return "\n".join([metric.heading, *lines, *notes_on(table)])
 
 
 def as_markdown(table: Table) -> str:
@@ -70,7 +78,7 @@ def as_markdown(table: Table) -> str:
     return "\n".join([header, "|" + "---|" * len(table[0]), *rows])
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: Table, delimiter: str = ",") -> str:
     """Numbers in full, and an empty cell where undefined. Text that a spreadsheet would run gets an apostrophe."""
 
     def safe(cell: Cell) -> Cell:
@@ -79,5 +87,5 @@ def as_csv(table: Table) -> str:
         return "" if math.isnan(cell) else f"{cell:.6g}"
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([map(safe, row) for row in table])
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows([map(safe, row) for row in table])
     return text.getvalue()

@@ -90,14 +90,18 @@ def _checked_reference(image: Tensor, reference: Tensor | None, name: str) -> Te
     if reference is None:
         raise ValueError(f"{name} needs a reference: the clear picture to compare with")
     check_image(reference, "reference")
-    if size_of(reference) != size_of(image):
-        sizes = [f"{width}x{height}" for height, width in map(size_of, (image, reference))]
-        raise ValueError(f"{name} compares pixel by pixel, but the image is {sizes[0]} and its reference {sizes[1]}")
+    check_same_size(image, reference, name)
     if len(reference) not in (1, len(image)):
         raise ValueError(
             f"There are {len(image)} images but {len(reference)} references: give one each, or one for all"
         )
     return reference
+
+
+def check_same_size(image: Tensor, reference: Tensor, metric: str, name: str = "the image") -> None:
+    if size_of(reference) != size_of(image):
+        sizes = [f"{width}x{height}" for height, width in map(size_of, (image, reference))]
+        raise ValueError(f"{metric} compares pixel by pixel, but {name} is {sizes[0]} and its reference {sizes[1]}")
 
 
 def _score_one(pictures: list[Tensor], metric: Metric, size: int) -> float:

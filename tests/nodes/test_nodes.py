@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from beyondhaze_core import degrade, dehaze, generative_map, load_model, score
-from beyondhaze_core.files import read_rgb
+from beyondhaze_core.files import read_rgb, write_rgb
 from beyondhaze_core.files.models import BUNDLED, save_model
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.quality.clipiqa import WEIGHTS_NAME, find_weights
@@ -131,6 +131,24 @@ def test_score_compares_before_with_after_against_a_reference(host):
     assert table.startswith("gmsd (lower is better)")
     with pytest.raises(GraphError, match="ssim needs a reference"):
         host.call(SCORE, image=FOGGY, metric="ssim")
+
+
+def test_score_names_the_input_of_the_wrong_size(host):
+    with pytest.raises(GraphError, match="before is 48x36 and its reference 96x72"):
+        host.call(SCORE, image=FOGGY, before=photo(size=(36, 48)), reference=CLEAR, metric="psnr")
+
+
+def test_a_list_of_photos_gets_one_table_with_thumbnails_and_a_mean(host):
+    (folder := host.base / "input" / "several").mkdir()
+    for index, picture in enumerate([FOGGY, photo("day", (40, 30)), CLEAR]):
+        write_rgb(folder / f"{index}.png", picture.movedim(-1, 1))
+    graph = Graph()
+    node = graph.add(
+        SCORE, image=graph.add("LoadImageDataSetFromFolder", folder="several")[0], before=FOGGY, metric="haze"
+    )
+    (table,) = host.run(graph)[node.id]["scores"]
+    assert [row[0] for row in table["rows"]] == ["image", "1", "2", "3", "mean"]
+    assert len(set(table["thumbnails"])) == 3 and len({row[1] for row in table["rows"][1:]}) == 1
 
 
 def test_models_load_from_the_model_folder_and_from_extra_model_paths(host):

@@ -140,7 +140,7 @@ def test_missing_pyiqa_says_how_to_install_it(monkeypatch):
         load_metric("musiq")
 
 
-def test_missing_pyiqa_weights_name_the_folder(monkeypatch, tmp_path):
+def test_missing_pyiqa_weights_name_the_address_and_the_file(monkeypatch, tmp_path):
     from pyiqa.utils import download_util
 
     def offline(*_, **__):
@@ -148,9 +148,9 @@ def test_missing_pyiqa_weights_name_the_folder(monkeypatch, tmp_path):
 
     monkeypatch.setattr(download_util, "download_url_to_file", offline)
     monkeypatch.setattr(download_util, "DEFAULT_CACHE_DIR", str(tmp_path))
-    with pytest.raises(FileNotFoundError, match="weights of musiq") as error:
+    with pytest.raises(FileNotFoundError, match=r"weights of musiq.*save https://\S+/musiq\S+ as ") as error:
         load_metric("musiq")
-    assert str(tmp_path) in str(error.value)
+    assert str(tmp_path / "musiq") in str(error.value)
 
 
 def test_clipiqa_weights_come_from_a_folder_before_the_network_and_are_named_when_missing(monkeypatch, tmp_path):
