@@ -17,12 +17,14 @@ class Degrade(io.ComfyNode):
             display_name="BeyondHaze Degrade",
             category=CATEGORY,
             description="Buries a clear photo under light and noise, to make a training pair. For a look, use Fog.",
+            search_aliases=["training pair"],
             inputs=[
                 io.Image.Input("image", tooltip="Clear photos. Each gets its own light and noise."),
                 slider(
                     "severity",
                     PAPER_SEVERITY,
-                    "The share of the result that is not the scene. 0 is the input; the paper averages 0.98.",
+                    "The share of the result that is not the scene. 0 is the input; the paper averages 0.98. "
+                    "Not used when random_severity is on.",
                     high=MAX_SEVERITY,
                     step=0.005,
                 ),

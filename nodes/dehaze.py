@@ -25,6 +25,7 @@ class Dehaze(io.ComfyNode):
             display_name="BeyondHaze Dehaze",
             category=CATEGORY,
             description="Removes fog, haze and lamp glow, by night or day, at the photo's own size.",
+            search_aliases=["fog", "defog", "remove fog", "mist", "smog", "glow", "haze removal"],
             inputs=[
                 io.Image.Input("image", tooltip="Hazy photos of any size. Alpha passes through."),
                 slider(

@@ -21,6 +21,7 @@ class Fog(io.ComfyNode):
             display_name="BeyondHaze Fog",
             category=CATEGORY,
             description="Adds fog that thickens with distance and is lit by the scene, by day or by night.",
+            search_aliases=["add fog", "add haze", "mist", "smog", "atmosphere"],
             inputs=[
                 io.Image.Input("image", tooltip="Clear photos or video frames, of any size."),
                 io.Combo.Input(
@@ -31,15 +32,23 @@ class Fog(io.ComfyNode):
                     "the fog paper's generator, and the other three are its baselines.",
                 ),
                 slider("density", fog_options.DENSITY, "0 is no fog. 1 leaves little but the foreground."),
-                io.String.Input(
-                    "color",
-                    default=fog_options.COLOR,
-                    tooltip="A code such as #c8d0dc; scene for the photo's own light; or auto, which is scene for the "
-                    "scene method and the trained colour for the others.",
+                io.MultiType.Input(
+                    io.String.Input(
+                        "color",
+                        default=fog_options.COLOR,
+                        tooltip="A name such as white, a code such as #c8d0dc, or three numbers; scene for the photo's "
+                        "own light; or auto, which is scene for the scene method and a trained colour for the others.",
+                    ),
+                    [io.Color],
                 ),
-                slider("glow", fog_options.GLOW, "Halos around lamps, in their colours.", high=fog_options.MAX_GLOW),
+                slider(
+                    "glow",
+                    fog_options.GLOW,
+                    "Halos around lamps, in their colours. No effect on a daylight scene.",
+                    high=fog_options.MAX_GLOW,
+                ),
                 slider("patchiness", fog_options.PATCHINESS, "0 is even fog. 1 is banks with gaps between them."),
-                seed_input("Chooses the patches. All frames of a batch share them."),
+                seed_input("Chooses the patches, which all frames of a batch share. No effect at patchiness 0."),
                 io.Image.Input(
                     "depth",
                     optional=True,
@@ -47,7 +56,13 @@ class Fog(io.ComfyNode):
                 ),
                 ModelSocket.Input("model", optional=True, tooltip="A fog model of your own, from Load Model."),
                 slider("ground", 0.0, "0 fills the air. 1 lies low, and leaves the top clear.", optional=True),
-                slider("drift", 0.0, "How fast patches move across a batch. 1 crosses in 100 frames.", optional=True),
+                slider(
+                    "drift",
+                    0.0,
+                    "How fast patches move across a batch. 1 crosses in 100 frames. "
+                    "No effect on one picture, or at patchiness 0.",
+                    optional=True,
+                ),
             ],
             outputs=[
                 io.Image.Output("image", tooltip="The foggy pictures."),

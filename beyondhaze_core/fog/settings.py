@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from PIL import ImageColor
+
 from ..fog_options import MAX_GLOW, METHODS, TRAINED_DENSITY
 from ..imaging.tensors import check_setting
 
@@ -39,13 +41,25 @@ class FogSettings:
 
 
 def _parse_color(color: Color) -> Color:
-    """``"auto"``, ``"scene"``, or red, green and blue."""
-    if not isinstance(color, str):
-        if len(color) == 3 and all(0 <= value <= 1 for value in color):
-            return tuple(float(value) for value in color)
-    elif (text := color.strip().lower() or "auto") in ("auto", "scene"):
-        return text
-    elif match := re.fullmatch(r"#?([0-9a-f]{3}|[0-9a-f]{6})", text):
-        digits = match[1] if len(match[1]) == 6 else "".join(2 * digit for digit in match[1])
-        return tuple(value / 255 for value in bytes.fromhex(digits))
-    raise ValueError(f"color must be auto, scene, a code such as #c8d0dc, or three values from 0 to 1, not {color!r}")
+    """``"auto"``, ``"scene"``, or red, green and blue from 0 to 1."""
+    if isinstance(color, str) and (word := color.strip().lower() or "auto") in ("auto", "scene"):
+        return word
+    values = _read_color(word) if isinstance(color, str) else color
+    if len(values) == 3 and all(0 <= value <= 1 for value in values):
+        return tuple(float(value) for value in values)
+    raise ValueError(
+        "color must be auto, scene, a name such as white, a code such as #c8d0dc, "
+        f"or three values from 0 to 1 such as 0.8, 0.8, 0.9, not {color!r}"
+    )
+
+
+def _read_color(text: str) -> list[float]:
+    """Empty if ``text`` is no colour. Whole numbers above 1 are of 255, and a code's alpha is ignored."""
+    try:
+        if len(parts := re.split(r"[,;\s]+", text.strip("()[] "))) == 3 and not text[0].isalpha():
+            in_bytes = all(map(str.isdigit, parts)) and max(map(int, parts)) > 1
+            return [float(part) / (255 if in_bytes else 1) for part in parts]
+        code = f"#{text}" if re.fullmatch(r"[0-9a-f]+", text) else text
+        return [value / 255 for value in ImageColor.getrgb(code)[:3]]
+    except ValueError:
+        return []

@@ -33,6 +33,15 @@ def test_defaults_match_the_core_and_alpha_survives(host):
     assert torch.equal(host.call("BeyondHazeFog", image=rgba, density=0.0)[0], rgba)
 
 
+def test_a_colour_may_be_a_name_three_numbers_or_the_color_pickers_output(host):
+    expected = host.call("BeyondHazeFog", image=IMAGE, color="#ff0000")[0]
+    for color in ("Red", "1, 0, 0", "(1.0 0.0 0.0)", "255, 0, 0", "rgb(255, 0, 0)", "#ff000080", "f00"):
+        assert torch.equal(host.call("BeyondHazeFog", image=IMAGE, color=color)[0], expected), color
+    graph = Graph()
+    fog = graph.add("BeyondHazeFog", image=IMAGE, color=graph.add("ColorToRGBInt", color="#ff0000")[1])
+    assert torch.equal(host.fetch(graph, fog[0])[0], expected)
+
+
 def test_a_bad_colour_is_named(host):
     with pytest.raises(GraphError, match="color must be auto, scene"):
         host.call("BeyondHazeFog", image=IMAGE, color="misty")
