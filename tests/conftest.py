@@ -1,5 +1,6 @@
 import pytest
 
+from comfy_browser import CHROMIUM, open_page
 from comfy_host import running_host
 
 
@@ -15,3 +16,12 @@ def host(tmp_path_factory):
     """One real ComfyUI for all the tests that need one."""
     with running_host(tmp_path_factory.mktemp("comfyui")) as host:
         yield host
+
+
+@pytest.fixture(scope="module")
+def page(host):
+    """That ComfyUI's page, in a window of 1366x768."""
+    if CHROMIUM is None:
+        pytest.skip("no Chromium or Chrome on the PATH")
+    with open_page(host) as page:
+        yield page

@@ -27,14 +27,23 @@ def open_page(host: Host) -> Iterator[Page]:
     host.post("/api/settings", settings)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET)
-        page = browser.new_page(viewport={"width": 1920, "height": 1080})
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
         page.set_default_timeout(120_000)
         page.route(lambda url: not url.startswith(host.url), lambda route: route.abort())
         page.goto(host.url)
-        page.wait_for_function("window.LiteGraph?.registered_node_types.BeyondHazeScore && window.app?.graph")
-        page.get_by_test_id("queue-button").wait_for()
+        wait_until_ready(page)
         yield page
         browser.close()
+
+
+def wait_until_ready(page: Page) -> None:
+    page.wait_for_function("window.LiteGraph?.registered_node_types.BeyondHazeScore && window.app?.graph")
+    page.get_by_test_id("queue-button").wait_for()
+
+
+def use_nodes_2(page: Page, on: bool) -> None:
+    """Choose between ComfyUI's two renderers: nodes as HTML, or drawn on a canvas."""
+    page.evaluate("on => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', on)", on)
 
 
 def open_workflow(page: Page, path: Path) -> None:

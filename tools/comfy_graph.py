@@ -16,6 +16,7 @@ class Node:
     type: str
     title: str | None
     inputs: dict[str, Any]
+    folded: bool = False
 
     def __getitem__(self, slot: int) -> Link:
         """That output, to pass as another node's input."""
@@ -32,6 +33,19 @@ class Graph:
         return self.nodes[-1]
 
 
+@dataclass(frozen=True)
+class Download:
+    """A model file, as the page offers it to a user who lacks it."""
+
+    name: str
+    url: str
+    directory: str
+
+    @classmethod
+    def of(cls, directory: str, url: str) -> "Download":
+        return cls(url.rpartition("/")[2], url, directory)
+
+
 @dataclass
 class Workflow(Graph):
     """A graph for workflows/."""
@@ -40,3 +54,10 @@ class Workflow(Graph):
     """Markdown, shown beside the graph."""
     thumbnail: list[Link] = field(default_factory=list)
     """IMAGE outputs, shown as strips from left to right. Only the nodes that these depend on are run."""
+    downloads: list[Download] = field(default_factory=list)
+
+    def fold(self, node_type: str, title: str | None = None, /, **inputs: Any) -> Node:
+        """Add a node that the user need not touch, shown as its title alone."""
+        node = self.add(node_type, title, **inputs)
+        node.folded = True
+        return node

@@ -1,4 +1,4 @@
-"""Write the sample, and the workflows of workflow_graphs/ with their thumbnails. Needs Chromium and the test host.
+"""Write the samples, and the workflows of workflow_graphs/ with their thumbnails. Needs Chromium and the test host.
 
 Each file in workflow_graphs/ has WORKFLOWS, which maps a name to a function that returns a `Workflow`.
 """
@@ -14,18 +14,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from beyondhaze_core.files import read_rgb, write_rgb
-from beyondhaze_core.fog import add_fog
+from beyondhaze_core.files import write_rgb
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import colors
 from comfy_browser import open_page
 from comfy_graph import Workflow
 from comfy_host import running_host
+from make_samples import write_samples
 from start import ROOT
 
 _TOOLS = Path(__file__).parent
 _THUMBNAIL_SIDE = 512
-_SAMPLE_DENSITY = 0.5
 
 
 def declared_workflows() -> dict[str, Callable[[], Workflow]]:
@@ -46,24 +45,18 @@ def thumbnail(images: list[Tensor]) -> Tensor:
     return sheet
 
 
-def write_sample() -> None:
-    clear = read_rgb(ROOT / "samples" / "beyondhaze_night.jpg")
-    write_rgb(ROOT / "samples" / "beyondhaze_night_fog.jpg", add_fog(clear, _SAMPLE_DENSITY).image)
-
-
 def main() -> None:
     declared = declared_workflows()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"by default the sample and all of: {', '.join(declared)}")
+    parser.add_argument("names", nargs="*", help=f"by default the samples and all of: {', '.join(declared)}")
     if not (names := parser.parse_args().names):
         names = list(declared)
-        write_sample()
+        write_samples()
     lay_out = (_TOOLS / "lay_out.js").read_text(encoding="utf-8")
     with tempfile.TemporaryDirectory() as base, running_host(Path(base)) as host, open_page(host) as page:
         for name in names:
             workflow, path = declared[name](), ROOT / "workflows" / name
-            nodes = [asdict(node) for node in workflow.nodes]
-            saved = page.evaluate(lay_out, {"name": name, "nodes": nodes, "note": workflow.note})
+            saved = page.evaluate(lay_out, asdict(workflow) | {"name": name})
             path.with_suffix(".json").write_text(json.dumps(saved, indent=1) + "\n", encoding="utf-8")
             write_rgb(path.with_suffix(".jpg"), thumbnail(host.fetch(workflow, *workflow.thumbnail)))
             print("wrote", name)

@@ -15,11 +15,11 @@ from beyondhaze_core.generation.stable_diffusion import LoraGenerator
 from beyondhaze_core.generation.stable_diffusion.model import StableDiffusion
 from beyondhaze_core.progress import silent
 from comfy_graph import Graph
-from comfy_host import ROOT, GraphError
+from comfy_host import GraphError
+from make_workflows import declared_workflows
 from random_diffusion import FULL_UNET, tiny
 from scenes import hazy_night
 from tiny_training import base_with_lora, scene
-from workflow_graphs.checkpoints import WORKFLOWS
 
 NODE = "BeyondHazeCheckpointGenerator"
 LORA = "beyondhaze.safetensors"
@@ -322,6 +322,8 @@ def test_through_dehaze_level_0_is_faithful_and_level_1_spares_what_is_protected
     low, empty = dehazed(host, *generator_graph(name), photo, generative_level=0)
     top_half = torch.zeros(150, 203).index_fill(0, torch.arange(75), 1)
     high, made_up = dehazed(host, *generator_graph(name), photo, generative_level=1, protect=top_half)
+    slight = dehazed(host, *generator_graph(name), photo, generative_level=0.2, protect=top_half)[0]
+    assert 0 < (slight - faithful).abs().mean() < 0.5 * (high - faithful).abs().mean()
     assert torch.equal(low, faithful) and not empty.any() and made_up.any()
     assert torch.equal(high[:, :75], faithful[:, :75]) and not torch.equal(high, faithful)
 
@@ -380,16 +382,32 @@ def test_a_prior_that_the_checkpoint_evicts_is_back_for_the_next_frame(host, che
     assert not torch.equal(low[0], high[0]) and torch.equal(high[0], high[1])
 
 
-@pytest.mark.parametrize("name", WORKFLOWS)
-def test_each_workflow_runs_on_a_small_checkpoint(host, trainer, name):
-    assert (ROOT / "workflows" / f"{name}.json").is_file()
-    graph = WORKFLOWS[name]()
+@pytest.mark.parametrize("name", [name for name, build in declared_workflows().items() if build().downloads])
+def test_each_workflow_with_a_download_runs_on_a_small_model_of_its_kind(host, trainer, name):
+    graph = declared_workflows()[name]()
     small = {
-        "CheckpointLoaderSimple": {"ckpt_name": "sd2-inpainting.ckpt" if "lora" in name else "sd15-inpainting.ckpt"},
+        "CheckpointLoaderSimple": {"ckpt_name": "sd2-inpainting.ckpt"},
         NODE: {"steps": 2, "resolution": 64},
         "ImageScaleToTotalPixels": {"megapixels": 0.01},
         "KSampler": {"steps": 1},
     }
-    for node in graph.nodes:
-        node.inputs |= small.get(node.type, {})
-    assert sum(len(shown["images"]) for shown in host.run(graph).values()) == 2
+    declared, stand_ins = list(graph.nodes), {}
+    for node in declared:
+        if node.type in ("UNETLoader", "VAELoader"):
+            family = "Flux2" if "flux" in str(node.inputs) else "ZImage"
+            stand_ins[node[0]] = graph.add("ProbeRandomTransformer", family=family)[int(node.type == "VAELoader")]
+        elif node.type == "CLIPLoader":
+            stand_ins[node[0]] = graph.add("ProbeClip", width=96, pooled=96)[0]
+        elif node.type == "LoadImage":
+            stand_ins[node[0]] = graph.add("ImageScale", image=node[0], width=192, height=128)[0]
+        node.inputs = {key: stand_ins.get(x, x) for key, x in node.inputs.items()} | small.get(node.type, {})
+    merges = [node for node in declared if node.type == "BeyondHazeMerge"]
+    if not merges:
+        assert sum(len(shown["images"]) for shown in host.run(graph).values()) == 2
+    # Random weights paint another scene, which Merge refuses. The picture that they were given stands in for it.
+    for merge in merges:
+        given = next(node for node in declared if node.type == "ImageScaleToTotalPixels")[0]
+        painting, expected = host.fetch(graph, merge.inputs["painting"], given)
+        assert painting.shape == expected.shape and painting.isfinite().all()
+        merge.inputs["painting"] = given
+        assert sum(len(shown["images"]) for shown in host.run(graph).values()) == 2

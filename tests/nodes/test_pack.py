@@ -1,4 +1,4 @@
-"""The pack as a whole: registration, help, workflows, and the page in a browser."""
+"""The pack as a whole: registration, help, and the workflows in a browser."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from comfy_browser import CHROMIUM, open_page, open_workflow, page_prompt, press_run
+from comfy_browser import open_workflow, page_prompt, press_run
 from comfy_host import PACK
 from make_workflows import declared_workflows
 from start import ROOT
@@ -26,13 +26,10 @@ RELEASED_WIDGETS = {
     "BeyondHazeFog": "method density color glow patchiness seed _ ground drift",
     "BeyondHazeScore": "metric size other_metric",
 }
-needs_browser = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium or Chrome on the PATH")
-
-
-@pytest.fixture(scope="module")
-def page(host):
-    with open_page(host) as page:
-        yield page
+FIT = """() => {
+    const ends = app.graph.nodes.map(({ pos: [x, y], size: [w, h], collapsed }) => [x + w, y + (collapsed ? 0 : h)]);
+    app.canvas.ds.fitToBounds([-10, -10, ...[0, 1].map(axis => 20 + Math.max(...ends.map(end => end[axis])))]);
+}"""
 
 
 def test_every_node_registers(host):
@@ -50,6 +47,7 @@ def test_every_socket_has_a_tooltip_and_is_on_the_help_page(host, node_id):
     schema = host.schema(node_id)
     help_page = host.get(f"/extensions/{PACK}/docs/{node_id}/en.md").text
     assert schema["description"] and all(schema["output_tooltips"])
+    assert "\n|" not in help_page, "the Info panel is too narrow for a table: use a list"
     for name, (_, settings) in (schema["input"]["required"] | schema["input"].get("optional", {})).items():
         assert settings.get("tooltip"), name
         assert name in help_page
@@ -63,33 +61,51 @@ def test_every_declared_workflow_is_a_template_with_a_thumbnail(host):
 
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
 def test_no_node_covers_another(path):
-    boxes = [(*node["pos"], *node["size"]) for node in json.loads(path.read_text(encoding="utf-8"))["nodes"]]
+    nodes = json.loads(path.read_text(encoding="utf-8"))["nodes"]
+    boxes = [
+        (*node["pos"], node["size"][0], 0 if node["flags"].get("collapsed") else node["size"][1]) for node in nodes
+    ]
     for index, (x, y, width, height) in enumerate(boxes):
         for left, top, across, down in boxes[:index]:
             assert x >= left + across or left >= x + width or y - 30 >= top + down or top - 30 >= y + height
 
 
-@needs_browser
-def test_a_user_opens_the_main_workflow_and_presses_run(host, page):
-    open_workflow(page, ROOT / "workflows" / "dehaze-and-compare.json")
-    press_run(page)
-    page.locator(".beyondhaze-scores", has_text="haze (lower is better)").wait_for()
-    assert page.locator(".beyondhaze-scores").inner_text().endswith("better")
-    assert list((host.base / "output").glob("BeyondHaze_*.png"))
-
-
-@needs_browser
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
-def test_every_workflow_opens_as_declared_and_runs_if_it_needs_no_checkpoint(host, page, path):
+def test_every_model_that_a_workflow_loads_can_be_downloaded_from_the_page(path):
+    for node in json.loads(path.read_text(encoding="utf-8"))["nodes"]:
+        if "Loader" in node["type"]:
+            (model,) = node["properties"]["models"]
+            assert model["name"] == node["widgets_values"][0] and model["url"].startswith("https://huggingface.co/")
+
+
+def assert_readable(page):
+    """Text is drawn and every node is in view, as a dropped file opens and as a template does, which is fitted."""
+    seen = """() => {
+        const { scale, offset: [x, y] } = app.canvas.ds;
+        const boxes = app.graph.nodes.map(node => [...node.pos, ...(node.flags.collapsed ? [0, 0] : node.size)]);
+        const inside = ([left, top, width, height]) => (left + x) * scale > 56 && (top + y) * scale > 80
+            && (left + width + x) * scale < innerWidth && (top + height + y) * scale < innerHeight - 40;
+        return { scale, inside: boxes.every(inside) };
+    }"""
+    dropped = page.evaluate(seen)
+    page.evaluate(FIT)
+    for view in (dropped, page.evaluate(seen)):
+        assert view["inside"] and view["scale"] > 0.6, view
+
+
+@pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
+def test_every_workflow_opens_as_declared_and_readable_and_runs_if_it_needs_no_download(host, page, path):
     open_workflow(page, path)
+    assert_readable(page)
     prompt = page_prompt(page)
     declared = declared_workflows()[path.stem]().nodes
     assert [node["class_type"] for node in prompt.values()] == [node.type for node in declared]
     for saved, node in zip(prompt.values(), declared, strict=True):
         values = {name: value for name, value in node.inputs.items() if isinstance(value, str | int | float)}
-        expected = host.defaults(node.type) | values
+        linked = node.inputs.keys() - values.keys()
+        expected = {name: value for name, value in host.defaults(node.type).items() if name not in linked} | values
         assert {name: saved["inputs"][name] for name in expected} == expected, "run tools/make_workflows.py"
-    if not any(node.type == "CheckpointLoaderSimple" for node in declared):
+    if not declared_workflows()[path.stem]().downloads:
         assert any("images" in shown for shown in host.wait(host.queue_prompt(prompt)).values())
 
 
@@ -113,7 +129,6 @@ def released_inputs(host, node, links):
     return defaults | {name: value for name, value in saved if name != "_"} | inputs
 
 
-@needs_browser
 @pytest.mark.parametrize("path", RELEASED_WORKFLOWS, ids=lambda path: path.stem)
 def test_every_released_workflow_keeps_its_values_and_runs_if_it_needs_no_checkpoint(host, page, path):
     saved = json.loads(path.read_text(encoding="utf-8"))

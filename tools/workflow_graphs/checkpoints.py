@@ -1,72 +1,40 @@
-"""The workflows that use the artist's own checkpoint."""
+"""The workflows in which a diffusion model is Dehaze's generator."""
 
 from comfy_graph import Node, Workflow
+from workflow_parts import QWEN_3, SD2_INPAINTING, Z_IMAGE, Z_IMAGE_VAE, loaders, show_with_map, with_downloads
+
+_GENERATOR = "BeyondHazeCheckpointGenerator"
 
 
-def _start(note: str, checkpoint: str) -> tuple[Workflow, Node, Node]:
-    graph = Workflow(note=f"{note}\n\nThe sample's fog is synthetic. Load your own photo and press **Run**.")
-    photo = graph.add("LoadImage", "Foggy photo", image="beyondhaze_night_fog.jpg")
-    return graph, photo, graph.add("CheckpointLoaderSimple", ckpt_name=checkpoint)
-
-
-def _with_generator(note: str, checkpoint: str, lora: str, level: float, method: str) -> Workflow:
-    graph, photo, loader = _start(note, checkpoint)
-    generator = graph.add("BeyondHazeCheckpointGenerator", model=loader[0], clip=loader[1], vae=loader[2], lora=lora)
+def _dehazed(graph: Workflow, photo: Node, generator: Node, level: float, method: str) -> Workflow:
     dehazed = graph.add("BeyondHazeDehaze", image=photo[0], generator=generator[0], generative_level=level)
-    level_map = graph.add("BeyondHazeGenerativeMap", result=dehazed[2], method=method)
-    graph.add("SaveImage", "After", images=dehazed[0], filename_prefix="BeyondHaze")
-    graph.add("PreviewImage", "Map: red is made up", images=level_map[1])
+    show_with_map(graph, dehazed[0], dehazed[2], method)
     graph.thumbnail = [photo[0]]
     return graph
 
 
 def with_checkpoint() -> Workflow:
-    note = (
-        "Choose any SD 1.5, SD 2, SDXL or Flux **checkpoint**. It repaints only where the scene was lost."
-        "\n\nSay in **prompt** what is behind the fog. **generative_level** sets how freely it may paint."
+    graph, photo = with_downloads(
+        "Z-Image Turbo, or any image model, redraws the dehazed photo. Say in **prompt** what is behind the fog. "
+        "**generative_level** sets how much gets in.",
+        Z_IMAGE,
+        QWEN_3,
+        Z_IMAGE_VAE,
     )
-    return _with_generator(note, "v1-5-pruned-emaonly-fp16.safetensors", "none", 0.8, "difference")
+    model, clip, vae = loaders(graph, "lumina2")
+    generator = graph.add(_GENERATOR, model=model, clip=clip, vae=vae, steps=8, sampler_name="res_multistep")
+    return _dehazed(graph, photo, generator, 0.8, "difference")
 
 
 def with_lora() -> Workflow:
-    note = (
-        "The paper's system. It needs a **lora** that you trained (see docs/stable-diffusion.md) and the inpainting "
-        "**checkpoint** that it was trained on.\n\n**generative_level** 0 is the paper's low prompt, and 1 the high."
+    graph, photo = with_downloads(
+        "The paper's system. **You must train its LoRA first**: nobody has published one. docs/stable-diffusion.md "
+        "says how. Then choose it as **lora**.\n\n**generative_level** 0 is the paper's low prompt, and 1 the high.",
+        SD2_INPAINTING,
     )
-    return _with_generator(note, "512-inpainting-ema.safetensors", "beyondhaze.safetensors", 1.0, "attention")
+    loader = graph.add("CheckpointLoaderSimple", ckpt_name=SD2_INPAINTING.name)
+    generator = graph.add(_GENERATOR, model=loader[0], clip=loader[1], vae=loader[2], lora="beyondhaze.safetensors")
+    return _dehazed(graph, photo, generator, 1.0, "attention")
 
 
-def stock_inpainting() -> Workflow:
-    graph, photo, loader = _start(
-        "Dehaze marks where the scene was lost, and stock nodes inpaint it. Choose an inpainting **checkpoint**, "
-        "and describe what is behind the fog.",
-        "512-inpainting-ema.safetensors",
-    )
-    dehazed = graph.add("BeyondHazeDehaze", image=photo[0], generative_level=0)
-    small = graph.add("ImageScaleToTotalPixels", image=dehazed[0], upscale_method="lanczos", megapixels=0.35)
-    positive = graph.add("CLIPTextEncode", "Behind the fog", clip=loader[1], text="a clear photo of a city at night")
-    negative = graph.add("CLIPTextEncode", "Keep out", clip=loader[1], text="fog, haze, glare, blur")
-    hole = graph.add(
-        "InpaintModelConditioning",
-        positive=positive[0],
-        negative=negative[0],
-        vae=loader[2],
-        pixels=small[0],
-        mask=dehazed[1],
-    )
-    latent = graph.add("KSampler", model=loader[0], positive=hole[0], negative=hole[1], latent_image=hole[2], cfg=4.0)
-    painted = graph.add("VAEDecode", samples=latent[0], vae=loader[2])
-    merged = graph.add(
-        "ImageCompositeMasked", destination=dehazed[0], source=painted[0], mask=dehazed[1], resize_source=True
-    )
-    graph.add("SaveImage", "After", images=merged[0], filename_prefix="BeyondHaze")
-    graph.add("MaskPreview", "Lost signal", mask=dehazed[1])
-    graph.thumbnail = [photo[0], dehazed[0]]
-    return graph
-
-
-WORKFLOWS = {
-    "dehaze-with-checkpoint": with_checkpoint,
-    "dehaze-with-lora": with_lora,
-    "inpaint-lost-signal": stock_inpainting,
-}
+WORKFLOWS = {"dehaze-with-checkpoint": with_checkpoint, "dehaze-with-lora": with_lora}

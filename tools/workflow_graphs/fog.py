@@ -23,9 +23,7 @@ def day_fog() -> Workflow:
 
 
 def night_fog() -> Workflow:
-    note = (
-        "The lamps light the fog, and **glow** sets their halos. For a tint, type a code such as #223344 in **color**."
-    )
+    note = "The lamps light the fog, and **glow** sets their halos. For a tint, use **pick a color**, and keep it dark."
     return _fog(note, "beyondhaze_night.jpg", glow=1.5)
 
 
