@@ -17,6 +17,8 @@ _NEW_SHARES = (0.1, 0.25)
 # such as a headlight, and one that, as a mean relative to the frame's own contrast, is a cut.
 _LOCAL_CHANGE = 0.06
 _CUT = 0.55
+# Over this range of difference from the averaged frames, a place starts to take new maps.
+_UNCHANGED = (0.3 / 255, 1.5 / 255)
 # The past's share in a result that holds still.
 _KEPT = 0.7
 _TONE_SIDE, _TONE_JITTER = 48, 4 / 255
@@ -34,6 +36,8 @@ class Steadier:
         self.drift = (0.0, 0.0)
         """How far the picture has moved since the last cut, in shares of its height and width."""
         self._small: Tensor | None = None
+        self._seen: Tensor | None = None
+        """The frames, averaged as their maps are."""
         self._maps: list[Tensor] = []
         self._shift: Tensor | None = None
         """Since the previous frame. None at a cut."""
@@ -43,9 +47,9 @@ class Steadier:
     def steady(self, frame: Tensor, maps: Tensor) -> Tensor:
         """The maps to use for ``frame`` ``[1, 3, H, W]``, given the ones estimated from it alone."""
         small = blur(resize(frame, (_SIDE, _SIDE)), 1.0)
-        previous, averages = self._small, self._maps
-        self._small, self._maps, self._shift = small, [maps] * len(_NEW_SHARES), None
-        if previous is None or averages[0].shape != maps.shape:
+        previous, seen, averages = self._small, self._seen, self._maps
+        self._small, self._seen, self._maps, self._shift = small, small, [maps, maps], None
+        if previous is None or seen is None or averages[0].shape != maps.shape:
             return maps
         shift = _shift(previous, small)
         difference = (small - _move(previous, shift)).abs().mean(1, keepdim=True)
@@ -54,9 +58,15 @@ class Steadier:
             self.drift = (0.0, 0.0)
             return maps
         self._shift, self.drift = shift, (self.drift[0] + float(shift[0]), self.drift[1] + float(shift[1]))
-        changed = (resize(blur(difference, 2.0), size_of(maps)) / _LOCAL_CHANGE).square().clamp_max(1)
-        for index, (average, share) in enumerate(zip(averages, _NEW_SHARES, strict=True)):
-            maps = self._maps[index] = torch.lerp(_move(average, shift), maps, share + (1 - share) * changed)
+        changed = (blur(difference, 2.0) / _LOCAL_CHANGE).square().clamp_max(1)
+        # The network reads the whole frame, so a subtitle sways all of its maps. Unchanged places do not listen.
+        seen = _move(seen, shift)
+        stale = smoothstep(blur((small - seen).abs().mean(1, keepdim=True), 4.0), *_UNCHANGED)
+        first = torch.lerp(_NEW_SHARES[0] * stale, torch.ones_like(stale), changed)
+        second = _NEW_SHARES[1] + (1 - _NEW_SHARES[1]) * changed
+        self._seen = torch.lerp(seen, small, first)
+        for index, (average, share) in enumerate(zip(averages, (first, second), strict=True)):
+            maps = self._maps[index] = torch.lerp(_move(average, shift), maps, resize(share, size_of(maps)))
         return maps
 
     def settle(self, frame: Tensor, result: Tensor, strength: float, denoise: float) -> Tensor:

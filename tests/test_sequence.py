@@ -41,6 +41,15 @@ def test_a_subtitle_leaves_the_top_of_the_frame_alone():
     assert (top - top[:1]).abs().mean((1, 2, 3)).max() <= 2 / 255
 
 
+def test_new_maps_get_in_only_where_the_picture_has_changed_however_slowly():
+    steadier = Steadier()
+    for number in range(60):
+        frame = SCENE.clone()
+        frame[..., 128:, :] += number * 0.2 / 255
+        maps = steadier.steady(frame, torch.full((1, 1, 16, 16), float(number > 0)))
+    assert maps[..., :4, :].max() < 0.02 and maps[..., -4:, :].min() > 0.9
+
+
 def test_grain_is_averaged_where_the_picture_holds_still_unless_denoise_is_0():
     clip = grainy(SCENE.repeat(10, 1, 1, 1))
     grain = (clip - SCENE)[-1].std()
