@@ -123,7 +123,9 @@ def _shift(before: Tensor, after: Tensor) -> Tensor:
     """The camera's motion, down and right in shares of the frame: Lucas-Kanade, from coarse to fine."""
     shift = before.new_zeros(2)
     for sigma in (6.0, 2.0, 0.5, 0.5):
-        moved, target = (blur(x.mean(1, keepdim=True), sigma)[0, 0] for x in (_move(before, shift), after))
+        greys = (x.mean(1, keepdim=True) for x in (_move(before, shift), after))
+        # Without the broadest tones, so that a change of exposure does not pass for motion along a gradient.
+        moved, target = ((blur(x, sigma) - blur(x, 3 * sigma + 2))[0, 0] for x in greys)
         inner = slice(_SIDE // 16, -_SIDE // 16)
         slopes = torch.stack([g[inner, inner].flatten() for g in torch.gradient((moved + target) / 2)]) * _SIDE
         error = (moved - target)[inner, inner].flatten()

@@ -8,15 +8,15 @@ from typing import Any
 import av
 import numpy as np
 import torch
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 from torch import Tensor
 
 from .photo import notes
 
 MAX_FRAME_PIXELS, MAX_FRAME_SIDE = 8192 * 4320, 16_384
 # FFmpeg's quick conversion between YUV and RGB darkens by a whole level.
-EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-EXACT |= Interpolation.FULL_CHR_H_INP
+# These are its flags BILINEAR, FULL_CHR_H_INT, FULL_CHR_H_INP and ACCURATE_RND, which PyAV 17 has no names for.
+EXACT = 0x2 | 0x2000 | 0x4000 | 0x40000
 _PQ = 16
 
 
