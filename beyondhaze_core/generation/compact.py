@@ -8,8 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..files.models import StoredModel
+from ..imaging.clipping import clipped_hue, depth_in_white
 from ..imaging.color import colorfulness, smoothstep
-from ..imaging.resample import blur, dilate, resize
+from ..imaging.resample import blur, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress
 from . import prompts
@@ -67,7 +68,7 @@ class CompactGenerator(StoredModel):
         self.attention, self.middle = _SelfAttention(widths[-1]), _Block(widths[-1])
         self.widen = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(_Block(width) for width in widths[:-1])
-        self.leave = nn.Conv2d(widths[0], 8, 1)
+        self.leave = nn.Conv2d(widths[0], 9, 1)
         for parameter in self.leave.parameters():
             nn.init.zeros_(parameter)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -79,30 +80,36 @@ class CompactGenerator(StoredModel):
         device, square = faithful.device.type, (self.side, self.side)
         with torch.autocast(device, enabled=False):
             seen_hazy, seen, seen_lost = (resize(x, square) for x in (hazy, faithful, lost))
-            inputs = self._inputs(seen_hazy, seen, seen_lost)
+            base = F.avg_pool2d(seen, 2)
+            depth, centre = depth_in_white(base)
+            inputs = self._inputs(seen_hazy, seen, seen_lost, resize(torch.cat([depth, centre], dim=1), square))
         head = self._unet(inputs, self.words(prompts.words_in(texts).to(faithful)), tap)
         with torch.autocast(device, enabled=False):
-            tone, detail, sharpness = head.split([3, 3, 2], dim=1)
-            base = F.avg_pool2d(seen, 2)
-            # Both terms scale with the picture's own light, so black stays black.
-            change = base * torch.expm1(2 * torch.tanh(tone)) + detail * (0.1 * base.mean(1, keepdim=True))
-            change = torch.lerp(change.mean(1, keepdim=True), change, colorfulness(seen_hazy))
-            gains = torch.cat([-torch.sigmoid(3 * sharpness[:, :1] - 4), 2 * torch.tanh(sharpness[:, 1:])], dim=1)
-            change, base, gains = (resize(x, size_of(faithful)) for x in (_rounded(change), _rounded(base), gains))
+            tone, tint, detail, smoothing, sharpening = head.split([1, 3, 3, 1, 1], dim=1)
+            colorful, (clipped, true_hue) = colorfulness(seen_hazy), clipped_hue(base)
+            # Dimmed white is grey, so what is dimmed takes the hue of the glow's outskirts.
+            tone = 2 * torch.tanh(tone)
+            tone = tone + clipped * torch.tanh(-2.5 * tone).relu() * true_hue + 0.3 * colorful * torch.tanh(tint)
+            detail = torch.lerp(detail.mean(1, keepdim=True), detail, colorful) * 0.1 * base.mean(1, keepdim=True)
+            gains = torch.cat([torch.sigmoid(3 * smoothing - 4), 2 * torch.tanh(sharpening)], dim=1)
+            # The middle of each white patch is its lamp, which stays as it is.
+            lamp = smoothstep(resize(centre, square), 0.6, 0.95).square()
+            small = _rounded(tone).exp(), _rounded(base), _rounded(detail), gains, lamp
+            gain, base, detail, gains, lamp = (resize(x, size_of(faithful)) for x in small)
             # Detail finer than the network sees is turned down where a glow is repainted, and up in faint texture.
             fine = faithful - base
-            faint = fine / (1 + 12 * fine.abs().mean(1, keepdim=True))
-            return faithful + change + gains[:, :1] * fine + gains[:, 1:] * faint
+            scale = gains[:, 1:] / (1 + 12 * fine.abs().mean(1, keepdim=True)) - gains[:, :1]
+            return torch.lerp(torch.addcmul(detail, gain, torch.addcmul(faithful, fine, scale)), faithful, lamp)
 
     @staticmethod
-    def _inputs(hazy: Tensor, faithful: Tensor, lost: Tensor) -> Tensor:
+    def _inputs(hazy: Tensor, faithful: Tensor, lost: Tensor, in_white: Tensor) -> Tensor:
         grey = hazy.mean(1, keepdim=True)
         small = F.avg_pool2d(grey, 2)
         # Compressed, so that the faintest trace of a shape in fog is as plain to the network as a strong edge.
         bands = [(150 * (grey - resize(blur(small, sigma), size_of(grey)))).asinh() / 2 for sigma in (1.5, 6)]
         # A blown-out lamp's shape is left only in the last few levels below white.
         headroom = (1.01 - hazy).log() / 2 + 0.7
-        inputs = [3 * hazy - 1.5, 3 * faithful - 1, 2 * lost - 0.5, *bands, headroom, _inside_white(hazy)]
+        inputs = [3 * hazy - 1.5, 3 * faithful - 1, 2 * lost - 0.5, *bands, headroom, 3 * in_white]
         return torch.cat(inputs, dim=1).contiguous(memory_format=torch.channels_last)
 
     def _unet(self, inputs: Tensor, prompt: Tensor, tap: AttentionTap | None) -> Tensor:
@@ -129,17 +136,6 @@ class CompactGenerator(StoredModel):
 
     def share(self, level: float, lost: Tensor) -> Tensor | None:
         return lost.new_full((1, 1, 1, 1), level) if level > 0 else None
-
-
-def _inside_white(hazy: Tensor) -> Tensor:
-    """``[B, 2, H, W]``: how deep each pixel lies in a white patch, and how near that is to the patch's deepest.
-
-    A blown-out glow is flat, so only its outline says where its lamp is.
-    """
-    white = F.avg_pool2d(smoothstep(hazy.amin(1, keepdim=True), 0.75, 0.98), 2)
-    depth = white * (blur(white, 1) + blur(white, 3) + blur(white, 8)) / 3
-    centre = depth / (dilate(depth, 8) + 0.01)
-    return 3 * resize(torch.cat([depth, centre**4], dim=1), size_of(hazy))
 
 
 def _rounded(maps: Tensor) -> Tensor:

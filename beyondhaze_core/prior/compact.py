@@ -11,7 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..imaging.color import colorfulness, smoothstep
+from ..imaging.clipping import clipped_hue
+from ..imaging.color import colorfulness
 from ..imaging.resample import blur, enlarged_bands, planar, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress, silent
@@ -71,7 +72,7 @@ class CompactPrior(Prior):
             gate, *veils = blur(broad, self.smoothing[0]).split([1, _VEIL, _VEIL], dim=1)
             gain, knee = blur(fine[:, :_GLOW], self.smoothing[1]).chunk(2, dim=1)
             colorful = colorfulness(thumbnail)
-            clipped, true_hue = _clipping(F.avg_pool2d(thumbnail, 2))
+            clipped, true_hue = clipped_hue(F.avg_pool2d(thumbnail, 2))
             # The network cannot see the colour of what was clipped, so there it sets only how much to dim.
             own_color = colorful * (1 - clipped)
             gain = -F.softplus(2 * _tinted(gain, own_color) - 3).clamp_max(self.limits[0])
@@ -155,20 +156,6 @@ def _envelopes(picture: Tensor) -> Tensor:
     closed = -highest(-ceiling, 2)
     bases = ((closed, 0.8), (opened, 1.2), (floor, 2), (floor, 6), (highest(ceiling, 2), 3), (mean, 14))
     return torch.stack([blur(base.contiguous(), sigma) for base, sigma in bases], dim=1)
-
-
-def _clipping(picture: Tensor) -> tuple[Tensor, Tensor]:
-    """Where a channel is clipped, and the log of the gains that would give it the hue of its unclipped outskirts.
-
-    Clipping turns an orange glow yellow, which is olive once it is dimmed.
-    """
-    peak = picture.amax(1, keepdim=True)
-    clipped = smoothstep(peak, 0.72, 0.95)
-    weighted = picture * peak.square() * (1.001 - clipped)
-    outskirts = blur(weighted, 4) + 0.05 * blur(weighted, 12)
-    local = blur(picture, 1)
-    shift = (outskirts / outskirts.amax(1, keepdim=True).clamp_min(1e-6) + 0.1).log() - (local + 0.1).log()
-    return blur(clipped, 1.5), shift - shift.amax(1, keepdim=True)
 
 
 def _tinted(maps: Tensor, colorful: Tensor) -> Tensor:

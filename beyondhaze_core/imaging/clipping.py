@@ -1,0 +1,30 @@
+"""What the edges of a clipped glow say about its inside. Both take a picture of about 100 pixels a side."""
+
+from torch import Tensor
+
+from .color import smoothstep
+from .resample import blur, dilate
+
+
+def clipped_hue(picture: Tensor) -> tuple[Tensor, Tensor]:
+    """Where a channel is clipped, and the log of the gains that would give it the hue of its unclipped outskirts.
+
+    Clipping turns an orange glow yellow, which is olive once it is dimmed.
+    """
+    peak = picture.amax(1, keepdim=True)
+    clipped = smoothstep(peak, 0.72, 0.95)
+    weighted = picture * peak.square() * (1.001 - clipped)
+    outskirts = blur(weighted, 4) + 0.05 * blur(weighted, 12)
+    local = blur(picture, 1)
+    shift = (outskirts / outskirts.amax(1, keepdim=True).clamp_min(1e-6) + 0.1).log() - (local + 0.1).log()
+    return blur(clipped, 1.5), shift - shift.amax(1, keepdim=True)
+
+
+def depth_in_white(picture: Tensor) -> tuple[Tensor, Tensor]:
+    """How deep each pixel lies in a white patch, and that depth over the greatest nearby, both from 0 to 1.
+
+    A blown-out glow is flat, so only its outline says where its lamp is.
+    """
+    white = smoothstep(picture.amin(1, keepdim=True), 0.7, 0.98)
+    depth = white * (blur(white, 1) + blur(white, 3) + blur(white, 8)) / 3
+    return depth, depth / (dilate(depth, 5) + 1e-3)
