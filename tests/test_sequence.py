@@ -3,8 +3,9 @@ import torch
 
 from beyondhaze_core import dehaze
 from beyondhaze_core.imaging.color import to_linear, to_srgb
+from beyondhaze_core.imaging.resample import blur
 from beyondhaze_core.sequence import Steadier
-from scenes import hazy_night, noise
+from scenes import distance_from, hazy_night, lamp_in_fog, noise
 from video import blocks, unrest
 
 SCENE = hazy_night()
@@ -90,3 +91,39 @@ def test_strength_0_is_the_input_and_a_result_may_be_edited_between_pieces():
 def test_blank_and_tiny_frames_stay_as_they_are(size, level):
     clip = torch.full((3, 3, *size), level)
     assert torch.allclose(settled(clip), clip, atol=1e-5)
+
+
+def _pan(frames, step=2):
+    scene = hazy_night((192, 256 + frames * step))
+    clip = torch.cat([scene[..., index * step : index * step + 256] for index in range(frames)])
+    return (clip + 0.02 * noise(*clip.shape)).clamp(0, 1)
+
+
+def test_a_sequence_halves_the_flicker_of_a_noisy_pan():
+    clip = _pan(16)
+
+    def flicker(sequence):
+        change = dehaze(clip, 0, sequence=sequence).image - clip
+        return blur(change[1:, ..., :-2] - change[:-1, ..., 2:], 8).abs().mean()
+
+    assert flicker(True) < 0.5 * flicker(False)
+
+
+def test_identical_frames_do_not_flicker_and_a_cut_starts_afresh():
+    other = lamp_in_fog((192, 256), 50, 60)
+    result = dehaze(torch.cat([hazy_night()] * 4 + [other]), sequence=True).image
+    assert (result[:4] - result[:1]).abs().max() < 1e-3
+    assert torch.equal(result[4:], dehaze(other).image)
+
+
+def test_a_headlight_entering_leaves_the_rest_of_the_frame_alone():
+    beams = [(1 - distance_from((192, 256), 150, column) / 30).clamp(0, 0.6) / 0.6 for column in range(290, 220, -10)]
+    result = dehaze(torch.cat([(hazy_night() + beam).clamp_max(1) for beam in beams]), 0, sequence=True).image
+    rest = result[..., :128].mean((1, 2, 3))
+    assert rest.max() - rest.min() < 0.005
+
+
+def test_a_video_fed_in_pieces_is_the_same():
+    clip, steadier = _pan(4), Steadier()
+    pieces = [dehaze(piece, 0, sequence=steadier).image for piece in clip.split(2)]
+    assert torch.equal(torch.cat(pieces), dehaze(clip, 0, sequence=True).image)

@@ -4,11 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.prior.compact import CompactPrior
 from beyondhaze_core.prior.curves import dim_glow, stretch, stretch_terms
-from losses.nights import air_error, glow_hue_error, lamp_error
+from losses.nights import air_error, empty_air, glow_hue_error, lamp_error
 from losses.pictures import blotches, color_error, halos, paired_loss, rings
 from simulation.prior_batches import PriorBatch
 
@@ -17,7 +18,7 @@ _GRAIN = 0.008
 
 
 def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> dict[str, Tensor]:
-    nights, labelled, paired, count = map(len, (batch.without_veil, batch.lost, batch.clear, batch.hazy))
+    nights, paired, count = map(len, (batch.without_veil, batch.clear, batch.hazy))
     real_nights = slice(paired, (paired + count) // 2)
     # One real photo comes twice, whole and cropped, and should get the same look in both.
     corner, twice = torch.rand(2).mul(0.4).tolist(), [int(torch.randint(paired, count, ()))]
@@ -33,6 +34,9 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> 
         gap = (decided.veil_under_glow - decided.veil.detach())[nights:paired].abs().mean()
         needless = F.l1_loss(dimmed[nights:paired], hazy[nights:paired])
         maps = (decided.transmission, batch.transmission), (decided.lost, batch.lost)
+        # In a real foggy photo, a sky with no trace of detail hides whatever is behind it.
+        hidden = empty_air(real[0], (0.002, 0.008)) * smoothstep(luminance(real[0]), 0.1, 0.2)
+        unseen = F.softplus(-decided.lost[paired:]) + F.softplus(decided.transmission[paired:])
         mismatch = F.avg_pool2d(result[count:] - _cropped(result[twice], corner), 4).abs().mean()
         # More fog hides nothing new at this size, so the result should be as clear as that of the thinner photo.
         thin, thick = result[paired:count].unflatten(0, (2, 2, -1)).transpose(0, 1).flatten(1, 2)
@@ -43,10 +47,11 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> 
             "lamps": 1.0 * lamp_error(hazy[:nights], result[:nights], clear[:nights]),
             "glow kept": 0.1 * paired_loss(glowing, _halved(batch.without_veil)).mean() + 0.03 * gap,
             "glow alone": 0.4 * F.l1_loss(dimmed[:nights], _halved(batch.without_glow)) + 0.1 * needless,
-            "maps": 0.025 * sum(F.binary_cross_entropy_with_logits(x[:labelled], _halved(y)) for x, y in maps),
-            "real smooth": real_weight * (rings(*real) + 0.2 * halos(*real)).mean(),
+            "maps": 0.035 * sum(F.binary_cross_entropy_with_logits(x[: len(y)], _halved(y)) for x, y in maps),
+            "real smooth": real_weight * (rings(*real) + 0.5 * halos(*real)).mean(),
             "real crop": real_weight * 0.15 * mismatch,
             "real thick": real_weight * 0.07 * paired_loss(thick, thin.detach()).mean(),
+            "real lost": real_weight * 0.006 * (hidden * unseen).mean(),
             "real air": real_weight * 0.4 * air_error(hazy[real_nights], result[real_nights]),
             "real hue": real_weight * 1.5 * glow_hue_error(hazy[real_nights], result[real_nights]),
         }

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from beyondhaze_core.imaging.color import luminance, to_linear, to_srgb
+from beyondhaze_core.imaging.color import luminance, smoothstep, to_linear, to_srgb
+from beyondhaze_core.imaging.resample import blur
 from data.photos import Photos
 from data.scenes import Scenes
 from simulation.camera import edited, jpeg
 from simulation.draws import chance, field, log_uniform, uniform
-from simulation.shot import Shot
+from simulation.shot import LOST_BETWEEN, Shot
 from simulation.weather import day_fog, distance_haze, night_fog, smoke, thickened
 
 
@@ -83,9 +84,16 @@ def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBa
         night.without_veil(),
         hazy[: len(night.hazy)] * (night.without_glow() + 1e-3) / (night.hazy + 1e-3),
         torch.cat([*(shot.transmission() for shot in shots), ones]),
-        torch.cat([*(shot.lost() for shot in shots), 1 - ones]),
+        torch.cat([*(shot.lost() for shot in shots), 1 - ones, _measured_loss(real_hazy, real_clear)]),
         torch.cat([*(shot.clear() for shot in shots), nights, still_clear, real_clear]),
     )
+
+
+def _measured_loss(hazy: Tensor, clear: Tensor) -> Tensor:
+    """The lost signal of a real pair, from the share of the clear photo's local contrast that the hazy one has."""
+    seen, scene = (x - blur(x, 4) for x in (luminance(hazy), luminance(clear)))
+    shared, energy = (blur(x, 5) + 0.02 * x.mean((2, 3), keepdim=True) for x in (seen * scene, scene * scene))
+    return smoothstep(-(shared / (energy + 1e-7)).clamp_min(1e-3).log(), *LOST_BETWEEN)
 
 
 def _vary_colors(image: Tensor) -> Tensor:

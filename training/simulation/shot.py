@@ -13,6 +13,8 @@ from simulation.camera import Response
 FAITHFUL_DEPTH, REVEALED_DEPTH = 2.7, 4.4
 """The most optical depth that a target takes away. Beyond it fog stays fog, so the land fades softly into the sky."""
 GLOW_KEPT = 0.13
+LOST_BETWEEN = (1.6, 3.5)
+"""The optical depths at which the lost signal leaves 0 and reaches 1."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Shot:
             loss = loss + 0.6 * (1 + luminance(self.glow) / (luminance(self._veiled) + 0.05)).log()
             blown = smoothstep(self.hazy.amin(1, keepdim=True), 0.75, 0.97) * smoothstep(luminance(self.glow), 0.3, 1)
             loss = loss + 4 * blown
-        return smoothstep(loss, 1.6, 3.5)
+        return smoothstep(loss, *LOST_BETWEEN)
 
     @cached_property
     def _veiled(self) -> Tensor:
