@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..files.models import StoredModel
-from ..imaging.clipping import clipped_hue, depth_in_white
-from ..imaging.color import colorfulness, smoothstep
+from ..imaging.clipping import depth_in_white, surroundings
+from ..imaging.color import colorfulness
 from ..imaging.resample import blur, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress
@@ -68,7 +68,7 @@ class CompactGenerator(StoredModel):
         self.attention, self.middle = _SelfAttention(widths[-1]), _Block(widths[-1])
         self.widen = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(_Block(width) for width in widths[:-1])
-        self.leave = nn.Conv2d(widths[0], 9, 1)
+        self.leave = nn.Conv2d(widths[0], 7, 1)
         for parameter in self.leave.parameters():
             nn.init.zeros_(parameter)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -85,21 +85,22 @@ class CompactGenerator(StoredModel):
             inputs = self._inputs(seen_hazy, seen, seen_lost, resize(torch.cat([depth, centre], dim=1), square))
         head = self._unet(inputs, self.words(prompts.words_in(texts).to(faithful)), tap)
         with torch.autocast(device, enabled=False):
-            tone, tint, detail, smoothing, sharpening = head.split([1, 3, 3, 1, 1], dim=1)
-            colorful, (clipped, true_hue) = colorfulness(seen_hazy), clipped_hue(base)
-            # Dimmed white is grey, so what is dimmed takes the hue of the glow's outskirts.
-            tone = 2 * torch.tanh(tone)
-            tone = tone + clipped * torch.tanh(-2.5 * tone).relu() * true_hue + 0.3 * colorful * torch.tanh(tint)
-            detail = torch.lerp(detail.mean(1, keepdim=True), detail, colorful) * 0.1 * base.mean(1, keepdim=True)
-            gains = torch.cat([torch.sigmoid(3 * smoothing - 4), 2 * torch.tanh(sharpening)], dim=1)
-            # The middle of each white patch is its lamp, which stays as it is.
-            lamp = smoothstep(resize(centre, square), 0.6, 0.95).square()
-            small = _rounded(tone).exp(), _rounded(base), _rounded(detail), gains, lamp
-            gain, base, detail, gains, lamp = (resize(x, size_of(faithful)) for x in small)
-            # Detail finer than the network sees is turned down where a glow is repainted, and up in faint texture.
+            detail, sharpening, glow = head.split([3, 1, 3], dim=1)
+            # All that is decided about a glow is broad, so that its light still falls off steadily, with no ring.
+            dimming, width, narrowing = resize(blur(F.avg_pool2d(glow, 2), 1.5), size_of(base)).chunk(3, dim=1)
+            dimming = torch.sigmoid(3 * dimming - 3)
+            floor = torch.lerp(surroundings(base, 6), surroundings(base, 15), torch.sigmoid(2 * width))
+            # The lamp is painted again, smaller. Its weaker channels fall off sooner, which gives it a coloured rim.
+            power = (1.2 + torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
+            lamp = dimming * (1 - floor) * (1.05 * centre).clamp(1e-3, 1) ** power
+            detail = torch.lerp(detail.mean(1, keepdim=True), detail, colorfulness(seen_hazy))
+            detail = 0.1 * detail * base.mean(1, keepdim=True) * (1 - dimming).square()
+            small = base, floor, dimming, 2 * torch.tanh(sharpening) * (1 - dimming), _rounded(lamp + detail)
+            base, floor, dimming, sharpening, added = (resize(x, size_of(faithful)) for x in small)
+            # Detail finer than the network sees is turned up where it is faint.
             fine = faithful - base
-            scale = gains[:, 1:] / (1 + 12 * fine.abs().mean(1, keepdim=True)) - gains[:, :1]
-            return torch.lerp(torch.addcmul(detail, gain, torch.addcmul(faithful, fine, scale)), faithful, lamp)
+            sharper = torch.addcmul(faithful + added, fine, sharpening / (1 + 12 * fine.abs().mean(1, keepdim=True)))
+            return torch.addcmul(sharper, dimming, (faithful - floor).relu(), value=-1)
 
     @staticmethod
     def _inputs(hazy: Tensor, faithful: Tensor, lost: Tensor, in_white: Tensor) -> Tensor:
@@ -140,4 +141,4 @@ class CompactGenerator(StoredModel):
 
 def _rounded(maps: Tensor) -> Tensor:
     """Twice the size, without the creases that bilinear enlargement alone would leave round a lamp."""
-    return blur(F.interpolate(maps, scale_factor=2, mode="bilinear"), 0.7)
+    return F.interpolate(maps, scale_factor=2, mode="bicubic")

@@ -1,4 +1,4 @@
-"""What the edges of a clipped glow say about its inside. Both take a picture of about 100 pixels a side."""
+"""What the edges of a clipped glow say about its inside. Each takes a picture of about 100 pixels a side."""
 
 from torch import Tensor
 
@@ -25,6 +25,12 @@ def depth_in_white(picture: Tensor) -> tuple[Tensor, Tensor]:
 
     A blown-out glow is flat, so only its outline says where its lamp is.
     """
-    white = smoothstep(picture.amin(1, keepdim=True), 0.7, 0.98)
-    depth = white * (blur(white, 1) + blur(white, 3) + blur(white, 8)) / 3
-    return depth, depth / (dilate(depth, 5) + 1e-3)
+    white = smoothstep(picture.mean(1, keepdim=True), 0.72, 0.98)
+    depth = (blur(white, 1) + 2 * blur(white, 3) + 3 * blur(white, 9)) / 6
+    return depth, depth / (dilate(depth, 7) + 1e-3) * smoothstep(blur(white, 1.5), 0, 0.1)
+
+
+def surroundings(picture: Tensor, sigma: float) -> Tensor:
+    """``picture`` blurred, with its bright parts left out: the light that would be there without a glow."""
+    weight = (1.01 - picture.amax(1, keepdim=True)).square()
+    return blur(picture * weight, sigma) / blur(weight, sigma)

@@ -14,6 +14,8 @@ _LARGE = 1024
 # On a CPU a band stays in the cache through a chain of operations; an accelerator wants few, large launches.
 _BAND_PIXELS_CPU = 2**16
 _BAND_PIXELS_ACCELERATOR = 2**22
+# Maps are widened this many columns at a time, by small matrix products that outrun torch's own interpolation.
+_RUN = 128
 
 
 def resize(image: Tensor, size: Size) -> Tensor:
@@ -78,14 +80,23 @@ def enlarged_bands(maps: Tensor, size: Size) -> Iterator[tuple[slice, Tensor]]:
     # With rows first, each band is one matrix product.
     lines = maps.movedim(2, 0).flatten(1, 2).contiguous()
     if lines.shape[2] < width:
-        lines = F.interpolate(lines[None], (lines.shape[1], width), mode="bilinear")[0]
-    source = ((torch.arange(height) + 0.5) * (len(lines) / height) - 0.5).clamp(0, len(lines) - 1)
-    places = source.tolist()
-    for rows in bands(size, maps.device):
-        first, last = int(places[rows.start]), math.ceil(places[rows.stop - 1])
-        weights = (1 - (source[rows, None] - torch.arange(first, last + 1)).abs()).clamp_min(0)
-        band = weights.to(lines) @ lines[first : last + 1].flatten(1)
+        narrow, lines = lines.flatten(0, 1), lines.new_empty(*lines.shape[:2], width)
+        runs = [slice(left, min(left + _RUN, width)) for left in range(0, width, _RUN)]
+        for columns, used, weights in _bilinear_weights(narrow.shape[1], runs):
+            lines.view(-1, width)[:, columns] = narrow[:, used] @ weights.to(narrow).T
+    for rows, used, weights in _bilinear_weights(len(lines), bands(size, maps.device)):
+        band = weights.to(lines) @ lines[used].flatten(1)
         yield rows, band.view(-1, *maps.shape[:2], width).movedim(0, 2)
+
+
+def _bilinear_weights(length: int, runs: list[slice]) -> Iterator[tuple[slice, slice, Tensor]]:
+    """For each of the ``runs`` that cover an enlarged axis: the cells of ``length`` that it uses, and their weights."""
+    enlarged = runs[-1].stop
+    source = ((torch.arange(enlarged) + 0.5) * (length / enlarged) - 0.5).clamp(0, length - 1)
+    places = source.tolist()
+    for run in runs:
+        used = slice(int(places[run.start]), math.ceil(places[run.stop - 1]) + 1)
+        yield run, used, (1 - (source[run, None] - torch.arange(used.start, used.stop)).abs()).clamp_min(0)
 
 
 def planar(image: Tensor) -> Tensor:
