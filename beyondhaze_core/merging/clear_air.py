@@ -20,7 +20,8 @@ def clear_air(thumbnail: Tensor, transmission: Tensor) -> Tensor:
     least = 1 - ((blur(light, 0.7) + 0.004) / (airlight + 0.004)).amin(1, keepdim=True)
     # Where the prior is sure of opaque fog, that fog is merely less lit than the rest.
     dark = smoothstep(least, 0.45, 0.8) * smoothstep(transmission, 0.05, 0.15)
-    return torch.maximum(dark, smoothstep(transmission, 0.55, 0.9))
+    # Opening takes out poles and wires, which say nothing of the air behind them.
+    return dilate(-dilate(-torch.maximum(dark, smoothstep(transmission, 0.55, 0.9)), 2), 2)
 
 
 def _airlight(light: Tensor, transmission: Tensor) -> Tensor:

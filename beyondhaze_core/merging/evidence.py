@@ -68,7 +68,7 @@ def weigh(faithful: Tensor, painting: Tensor, clear: Tensor, lost: Tensor) -> Ch
     air = replace(air, visible=resize(air.visible, coarse.cells) * (1 - smoothstep(gain, 1.6, 2.6)))
     added = smoothstep(_added(coarse, air, coarse.noise), *_REFUSAL)
     # An added object is taken out whole, by its outline. Band by band, its inside would remain as a smudge.
-    objects = outlined(painted - recorded, resize(added, size_of(recorded)))
+    objects = outlined(painted - recorded, resize(torch.maximum(added, _closed(added, coarse, air)), size_of(recorded)))
     merged, refused = _merged_octaves(recorded, painted - objects, air, _OCTAVES)
     # A blown-out lamp's flat top would otherwise dim the smaller lamp that a painting puts in it.
     white = torch.minimum(recorded, painted)
@@ -102,6 +102,13 @@ class _Air:
         visible = resize(clear, size) * (1 - smoothstep(lost, 0.5, 0.85))
         before, after = (blur(resize(x.mean(1, keepdim=True), size), 1.0) + 0.02 for x in (faithful, painting))
         return cls(visible.square(), (1 + _LOST_NOISE * lost.square()).square(), (before / after).clamp(1, 3))
+
+
+def _closed(added: Tensor, band: Band, air: _Air) -> Tensor:
+    """Round what stands on plain ground or covers texture: wide enough to close where recorded edges hide it."""
+    stark = added * smoothstep(air.visible * band.unsupported_energy / (band.noise + band.recorded_energy), 2, 6)
+    covered = smoothstep(air.visible * band.recorded_energy / (band.noise + band.painted_energy), 6, 16)
+    return blur(dilate(torch.maximum(stark, covered), 6), 1.0) * smoothstep(air.visible, 0, 0.1)
 
 
 def _merged_octaves(faithful: Tensor, painting: Tensor, air: _Air, leeways: Sequence[_Leeway]) -> tuple[Tensor, Tensor]:

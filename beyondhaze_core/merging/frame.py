@@ -30,9 +30,10 @@ class Painting:
         aligned = align(picture.to(faithful).clamp(0, 1), faithful, scene)
         recorded = resize(scene.picture(faithful), size_of(aligned.painting))
         cover = resize(aligned.cover, size_of(recorded))
+        # What is held back looks like haze, so the upper half of the levels holds back little.
+        share = (1 - (1 - level) ** 2) * (4 * cover).clamp_max(1)
         # The painting fades before it is weighed, so that its end is not taken for an edge.
-        picture, share = torch.lerp(recorded, aligned.painting, cover), level * (4 * cover).clamp_max(1)
-        return cls(picture, recorded, scene.cut(lost), share)
+        return cls(torch.lerp(recorded, aligned.painting, cover), recorded, scene.cut(lost), share)
 
 
 @dataclass(frozen=True)

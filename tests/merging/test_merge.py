@@ -1,6 +1,6 @@
 """What gets in from a painting, what stays, and what the map says of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import pytest
@@ -56,6 +56,15 @@ def test_a_false_painting_gets_in_only_where_fog_hid_the_scene_and_the_map_finds
     assert auroc > 0.95 and wrongly_marked < 0.02
 
 
+def test_an_object_across_a_road_marking_leaves_no_smudge():
+    scene, _ = street()
+    marked = replace(scene, clear=scene.clear.clone())
+    marked.clear[:, :, 390:394] = 0.9
+    result = dehaze(marked.hazy, 0)
+    merged = merge(result, marked.painting(result.image))
+    assert standing_out(merged.image, ON_ROAD) < 10
+
+
 def test_a_3_in_thick_haze_does_not_become_an_8():
     scene, result = street(0.2)
     true, false = (scenes.with_sign(scene.clear, text) for text in ("EXIT 38", "EXIT 88"))
@@ -68,7 +77,7 @@ def test_the_true_scene_gains_6_db_and_more_with_the_level():
     clear = resize(street()[0].clear, (320, 480))
     smoke = (distance_from((320, 480), 140, 260) / 260).square().clamp(0.03, 0.9)
     result = dehaze(fogged(clear, smoke), 0)
-    pictures = (merge(result, displaced(clear), level).image for level in (0, 0.5, 1))
+    pictures = (merge(result, displaced(clear), level).image for level in (0, 0.3, 1))
     faithful, half, whole = (decibels(middle(picture), middle(clear)) for picture in pictures)
     assert faithful + 2 < half < whole and whole > faithful + 6
 
