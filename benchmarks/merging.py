@@ -1,6 +1,7 @@
 """Measure the merge, print Markdown tables, and write side-by-side sheets."""
 
 import argparse
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -84,8 +85,11 @@ def speed(options: argparse.Namespace) -> Table:
         "Dehaze at its defaults": lambda: results.append(dehaze(photo)),
         "Merge of a 1 MP painting": lambda: merge(results[-1], painting),
     }
-    rows: list[list[Cell]] = [[name, *measured(job)] for name, job in jobs.items()]
-    return [["24 MP", "s", "peak GB"], *rows]
+    table: list[list[Cell]] = [["24 MP", "CPU seconds", "peak GB"]]
+    for name, job in jobs.items():
+        started, peak = time.process_time(), measured(job)[1]
+        table.append([name, time.process_time() - started, peak])
+    return table
 
 
 SECTIONS = {"true": true_paintings, "false": false_paintings, "real": real_paintings, "speed": speed}

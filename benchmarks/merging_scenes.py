@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
-from torchvision.transforms.functional import to_tensor
 
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.imaging.color import smoothstep, to_linear, to_srgb
@@ -59,7 +59,7 @@ def with_sign(picture: Tensor, text: str) -> Tensor:
     board = Image.new("RGB", (160, 50), (20, 70, 150))
     ImageDraw.Draw(board).text((80, 25), text, "white", ImageFont.load_default(30), "mm")
     picture = picture.clone()
-    picture[(..., *SIGN)] = blur(to_tensor(board), 0.6)
+    picture[(..., *SIGN)] = blur(torch.from_numpy(np.array(board)).movedim(2, 0) / 255, 0.6)
     return picture
 
 

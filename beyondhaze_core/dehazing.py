@@ -96,7 +96,7 @@ def dehaze(
     lost = torch.empty(len(image), 1, *size_of(image), device=image.device)
     faithful = result_like(image)
     picture = faithful if branches is None else torch.empty_like(faithful)
-    result = Dehazed(picture, lost, result_like(colors(image)), faithful, steadier is not None, branches)
+    result = Dehazed(picture, lost, (picture, result_like(colors(image))), faithful, steadier is not None, branches)
     for index in range(len(image)):
         job.run(image[index : index + 1], index, result, nth(progress, index, len(image)))
     return result
@@ -151,8 +151,7 @@ def merge(
         record.paint(target, faithful, aligned, None if steadier is None else steadier.steady)
         progress((index + 1) / count)
     progress(1.0)
-    haze = torch.add(result.haze, colors(result.image)).sub_(colors(image)).clamp_min_(0)
-    return Dehazed(image, result.lost, haze, result.faithful, steadier is not None, None, frames)
+    return Dehazed(image, result.lost, result.removed, result.faithful, steadier is not None, None, frames)
 
 
 @dataclass(frozen=True)

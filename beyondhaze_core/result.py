@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .generation.branches import Branches
 from .imaging.resample import resize
+from .imaging.tensors import colors
 from .merging.frame import FrameRecord
 
 
@@ -19,8 +20,8 @@ class Dehazed:
     """Shaped like the input, float32."""
     lost: Tensor
     """``[B, 1, H, W]``: 0 where the scene survived the haze, 1 where too little did to be restored."""
-    haze: Tensor
-    """``[B, 3, H, W]``: the light that was taken away. Added to ``image``, it puts the haze back."""
+    removed: tuple[Tensor, Tensor] = field(repr=False)
+    """The ``image`` and the ``haze`` of the `dehaze` that this result began with."""
     faithful: Tensor = field(repr=False)
     """``image`` before anything was painted. If nothing was, it is the same tensor."""
     sequence: bool
@@ -28,6 +29,12 @@ class Dehazed:
     branches: Branches | None = field(repr=False)
     """The generator, which only the map's ``attention`` method runs again."""
     frames: list[FrameRecord] = field(default_factory=list, repr=False)
+
+    @cached_property
+    def haze(self) -> Tensor:
+        """``[B, 3, H, W]``: the light that was taken away. Added to ``image``, it puts the haze back."""
+        image, haze = self.removed
+        return haze if image is self.image else torch.add(haze, colors(image)).sub_(colors(self.image)).clamp_min_(0)
 
     @cached_property
     def transmission(self) -> Tensor:

@@ -56,9 +56,8 @@ def run_dehaze(options: Namespace) -> bool:
 
     def process(item: Item) -> dict[str, Tensor]:
         result = dehazed(item, generator, portion(item.progress, 0, 0.5 if with_map else 1))
-        pictures = {"output": result.image, "lost": result.lost, "haze": result.haze}
-        if options.transmission:
-            pictures["transmission"] = result.transmission
+        pictures = {"output": result.image, "lost": result.lost}
+        pictures |= {name: getattr(result, name) for name in ("haze", "transmission") if getattr(options, name)}
         if with_map:
             pictures["map"] = generative_map(result, options.map_method, progress=portion(item.progress, 0.5, 1))
         if options.overlay:
