@@ -36,7 +36,7 @@ def measure(job: str, shape: str) -> list[Cell]:
         lambda: results.append(JOBS[job](image, progress=lambda _: times.append(time.perf_counter())))
     )
     outputs = results[0] if isinstance(results[0], tuple) else vars(results[0]).values()
-    working = peak - (before + sum(x.nbytes for x in outputs if isinstance(x, torch.Tensor))) / 1e9
+    working = peak - (before + sum({id(x): x.nbytes for x in outputs if isinstance(x, torch.Tensor)}.values())) / 1e9
     longest = max(b - a for a, b in pairwise(times))
     return [job, shape, f"{seconds:.1f}", f"{max(working, 0):.2f}", f"{longest:.1f}"]
 

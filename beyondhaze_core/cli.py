@@ -145,7 +145,9 @@ def _dehaze_options(command: argparse.ArgumentParser) -> None:
 def _fog_options(command: argparse.ArgumentParser) -> None:
     _setting(command, "--density", fog_options.DENSITY, "how thick the fog is")
     command.add_argument("--method", choices=fog_options.METHODS, default=fog_options.METHODS[0], help="(%(default)s)")
-    command.add_argument("--color", default=fog_options.COLOR, help="auto, scene or '#rrggbb' (%(default)s)")
+    command.add_argument(
+        "--color", default=fog_options.COLOR, help="auto, scene, a name, '#rrggbb' or three numbers (%(default)s)"
+    )
     _setting(command, "--glow", fog_options.GLOW, "halos around lamps", fog_options.MAX_GLOW)
     _setting(command, "--patchiness", fog_options.PATCHINESS, "from even fog to banks with gaps")
     _setting(command, "--ground", 0, "how low the fog lies")

@@ -1,13 +1,12 @@
-"""Write the README's pictures: before and after, and the levels with their map."""
+"""Write the README's pictures: a real photo before and after, the levels, and a merge with its map."""
 
 import torch
 from torch import Tensor
 
-from beyondhaze_core import dehaze, generative_map
+from beyondhaze_core import dehaze, generative_map, merge
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.files.sheets import save_sheet
 from beyondhaze_core.generation.level_map import overlay
-from beyondhaze_core.imaging.color import smoothstep
 from beyondhaze_core.imaging.resample import fit_long_side, resize
 from beyondhaze_core.imaging.tensors import size_of
 from fog_pictures import ROOT, caption
@@ -19,21 +18,19 @@ def write_row(name: str, pictures: dict[str, Tensor], width: int) -> None:
     save_sheet([row], ROOT / "docs" / "images" / name)
 
 
-def with_opaque_patch(photo: Tensor) -> Tensor:
-    height, width = size_of(photo)
-    distance = torch.hypot(torch.linspace(-0.8, 0.2, height)[:, None] / 0.13, torch.linspace(-0.6, 0.4, width) / 0.1)
-    return torch.lerp(torch.tensor([0.56, 0.52, 0.47]).view(3, 1, 1), photo, smoothstep(distance, 0.85, 1.1))
+def sample(name: str) -> Tensor:
+    return read_rgb(ROOT / "samples" / f"beyondhaze_{name}.jpg")
 
 
 def main() -> None:
-    hazy = read_rgb(ROOT / "samples" / "beyondhaze_night_fog.jpg")
-    write_row("before-after.jpg", {"synthetic fog": hazy, "dehazed, default settings": dehaze(hazy).image}, 720)
-    hazy = with_opaque_patch(hazy)
-    high = dehaze(hazy, 1.0)
-    made_up = overlay(high.image, generative_map(high))
-    write_row(
-        "levels.jpg", {"input": hazy, "level 0": dehaze(hazy, 0.0).image, "level 1": high.image, "map": made_up}, 480
-    )
+    hazy = sample("mist")
+    write_row("before-after.jpg", {"real haze": hazy, "dehazed, default settings": dehaze(hazy).image}, 576)
+    hazy = sample("night_fog")
+    write_row("levels.jpg", {"synthetic fog": hazy, **{f"level {n}": dehaze(hazy, n).image for n in (0, 1)}}, 560)
+    hazy, painting = sample("thick_fog"), sample("painting")
+    merged = merge(dehaze(hazy, 0), painting)
+    made_up = overlay(merged.image, generative_map(merged))
+    write_row("merge.jpg", {"synthetic fog": hazy, "painting": painting, "merged": merged.image, "map": made_up}, 480)
 
 
 if __name__ == "__main__":

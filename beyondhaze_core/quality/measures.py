@@ -15,7 +15,6 @@ from ..imaging.tensors import size_of
 
 MEASURING_SIDE = 512
 _SSIM_WINDOW, _SSIM_SIGMA, _SSIM_ROWS = 11, 1.5, 128
-_LAMP_LEVEL, _LAMP_PIXELS = 0.94, 20
 
 
 def at_measuring_size(image: Tensor) -> Tensor:
@@ -72,19 +71,3 @@ def haze(image: Tensor) -> Tensor:
 def veil_left(output: Tensor, hazy: Tensor) -> Tensor:
     """The share of the haze in ``hazy`` that is still in ``output``."""
     return haze(output) / haze(hazy)
-
-
-def contrast(output: Tensor, hazy: Tensor) -> Tensor:
-    """The mean absolute difference between neighbouring pixels, ``output`` over ``hazy``."""
-
-    def roughness(image: Tensor) -> Tensor:
-        return image.diff(dim=2).abs().mean((1, 2, 3)) + image.diff(dim=3).abs().mean((1, 2, 3))
-
-    return roughness(output) / roughness(hazy)
-
-
-def lamps(output: Tensor, hazy: Tensor) -> Tensor:
-    """How white the lamps of ``hazy`` are in ``output``. Undefined with fewer than 20 lamp pixels."""
-    lit = hazy.amin(1) >= _LAMP_LEVEL
-    count = lit.sum((1, 2))
-    return ((output.amin(1) * lit).sum((1, 2)) / count).where(count >= _LAMP_PIXELS, math.nan)

@@ -81,9 +81,6 @@ def test_the_haze_measures_follow_their_definitions():
     assert torch.equal(measures.dark_channel(hazy), -F.max_pool2d(-hazy.amin(1, keepdim=True), 15, 1, 7))
     assert score(NIGHT, "haze") < 0.1 < 0.5 < score(hazy, "haze")
     assert measures.veil_left(hazy / 4, hazy).item() == pytest.approx(0.25)
-    assert measures.contrast(NIGHT, hazy).item() == pytest.approx(2, abs=1e-3)
-    assert measures.lamps(torch.full_like(hazy, 0.7), hazy).item() == pytest.approx(0.7)
-    assert measures.lamps(hazy, hazy / 2).isnan()
 
 
 def test_grey_alpha_and_half_precision_are_scored_by_their_colours():
