@@ -14,7 +14,7 @@ from losses.pictures import blotches, color_error, halos, paired_loss, rings
 from simulation.prior_batches import PriorBatch
 
 # A thumbnail hides the noise that a steep curve brings out at full size. This much of it keeps the slope low in skies.
-_GRAIN = 0.008
+_GRAIN = 0.004
 
 
 def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> dict[str, Tensor]:
@@ -43,12 +43,12 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> 
         return {
             "paired": paired_loss(*made[1:]).mean(),
             "color": 0.25 * color_error(*made[1:]).mean(),
-            "smooth": (5 * rings(*made) + 2 * halos(*made) + 2 * blotches(*made[1:])).mean(),
+            "smooth": (5 * rings(*made) + 1.5 * halos(*made) + 2 * blotches(*made[1:])).mean(),
             "lamps": 1.0 * lamp_error(hazy[:nights], result[:nights], clear[:nights]),
             "glow kept": 0.1 * paired_loss(glowing, _halved(batch.without_veil)).mean() + 0.03 * gap,
             "glow alone": 0.4 * F.l1_loss(dimmed[:nights], _halved(batch.without_glow)) + 0.1 * needless,
             "maps": 0.035 * sum(F.binary_cross_entropy_with_logits(x[: len(y)], _halved(y)) for x, y in maps),
-            "real smooth": real_weight * (rings(*real) + 0.5 * halos(*real)).mean(),
+            "real smooth": real_weight * (rings(*real).mean() + 0.1 * halos(*real)[: (count - paired) // 2].mean()),
             "real crop": real_weight * 0.15 * mismatch,
             "real thick": real_weight * 0.07 * paired_loss(thick, thin.detach()).mean(),
             "real lost": real_weight * 0.006 * (hidden * unseen).mean(),

@@ -66,8 +66,7 @@ def day_fog(scenes: Scenes, real_haze: Tensor) -> Shot:
     air = torch.lerp(air * cast / luminance(cast), blur(_air_of(real_haze, 6), 6), chance(photo, 0.2))
     air = resize(air.clamp(0.08, 0.97), size_of(photo))
     level, hue = luminance(air).mean((2, 3), keepdim=True), air / luminance(air)
-    # Light that has come through fog is soft, so shadows are less deep than on a fine day.
-    scene = to_linear(photo) ** uniform(photo, 0.78, 1.0) * level.sqrt() * log_uniform(photo, 0.7, 1.2)
+    scene = to_linear(photo) ** uniform(photo, 0.88, 1.05) * level.sqrt() * log_uniform(photo, 0.8, 1.35)
     scene = torch.lerp(scene, air, scenes.sky)
     # Half the pictures have a clear near field. In the rest, as through a long lens, even the foreground is hazy.
     nearest = uniform(photo, 0.2, 2.6) * chance(photo, 0.55)
