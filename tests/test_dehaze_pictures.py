@@ -44,8 +44,7 @@ def test_dense_day_fog_clears_without_turning_sepia(air):
     hazy, land = foggy_day(air=air), (..., slice(90, None), slice(None))
     result = dehaze(hazy, 0, brightness=0).image
     assert detail(result[land]) > 2.5 * detail(hazy[land])
-    red, _, blue = (result - day_photo())[land].mean((0, 2, 3))
-    assert abs(red - blue) < 0.08
+    assert faults.tint(hazy, result) < 2
 
 
 @levels

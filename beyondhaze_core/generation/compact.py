@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from ..files.models import StoredModel
 from ..imaging.clipping import depth_in_white, surroundings
-from ..imaging.color import colorfulness
 from ..imaging.resample import blur, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress
@@ -68,7 +67,7 @@ class CompactGenerator(StoredModel):
         self.attention, self.middle = _SelfAttention(widths[-1]), _Block(widths[-1])
         self.widen = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(_Block(width) for width in widths[:-1])
-        self.leave = nn.Conv2d(widths[0], 7, 1)
+        self.leave = nn.Conv2d(widths[0], 6, 1)
         for parameter in self.leave.parameters():
             nn.init.zeros_(parameter)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -85,21 +84,22 @@ class CompactGenerator(StoredModel):
             inputs = self._inputs(seen_hazy, seen, seen_lost, resize(torch.cat([depth, centre], dim=1), square))
         head = self._unet(inputs, self.words(prompts.words_in(texts).to(faithful)), tap)
         with torch.autocast(device, enabled=False):
-            detail, sharpening, glow = head.split([3, 1, 3], dim=1)
+            gains, glow = head.chunk(2, dim=1)
             # All that is decided about a glow is broad, so that its light still falls off steadily, with no ring.
             dimming, width, narrowing = resize(blur(F.avg_pool2d(glow, 2), 1.5), size_of(base)).chunk(3, dim=1)
             dimming = torch.sigmoid(3 * dimming - 3)
             floor = torch.lerp(surroundings(base, 6), surroundings(base, 15), torch.sigmoid(2 * width))
             # The lamp is painted again, smaller. Its weaker channels fall off sooner, which gives it a coloured rim.
-            power = (1.2 + torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
+            power = (1.2 + 0.5 * torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
             lamp = dimming * (1 - floor) * (1.05 * centre).clamp(1e-3, 1) ** power
-            detail = torch.lerp(detail.mean(1, keepdim=True), detail, colorfulness(seen_hazy))
-            detail = 0.1 * detail * base.mean(1, keepdim=True) * (1 - dimming).square()
-            small = base, floor, dimming, 2 * torch.tanh(sharpening) * (1 - dimming), _rounded(lamp + detail)
+            # Faint shapes gain form through gains on the picture's own bands. A free change would paint blotches.
+            sharpening, *gains = (3 * torch.sigmoid(3 * gains - 3) * (1 - dimming).square()).chunk(3, dim=1)
+            layers = [base.mean(1, keepdim=True)]
+            layers += [blur(layers[0], sigma) for sigma in (1.5, 4)]
+            form = sum(gain * _faint(a - b) for gain, (a, b) in zip(gains, pairwise(layers), strict=True))
+            small = base, floor, dimming, sharpening, _rounded(lamp + form)
             base, floor, dimming, sharpening, added = (resize(x, size_of(faithful)) for x in small)
-            # Detail finer than the network sees is turned up where it is faint.
-            fine = faithful - base
-            sharper = torch.addcmul(faithful + added, fine, sharpening / (1 + 12 * fine.abs().mean(1, keepdim=True)))
+            sharper = faithful + torch.addcmul(added, sharpening, _faint((faithful - base).mean(1, keepdim=True)))
             return torch.addcmul(sharper, dimming, (faithful - floor).relu(), value=-1)
 
     @staticmethod
@@ -137,6 +137,11 @@ class CompactGenerator(StoredModel):
 
     def share(self, level: float, lost: Tensor) -> Tensor | None:
         return lost.new_full((1, 1, 1, 1), level) if level > 0 else None
+
+
+def _faint(band: Tensor) -> Tensor:
+    """``band`` with its strong edges held back, since more of those would be a halo."""
+    return band / (1 + 20 * band.abs())
 
 
 def _rounded(maps: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..defaults import MAX_STRENGTH, MAX_VEIL
+from ..imaging.color import colorfulness
 from ..imaging.resample import enlarged_bands, resize
 from ..imaging.tensors import check_setting, size_of
 from ..progress import Progress, portion
@@ -48,13 +49,15 @@ def faithful_bands(
     """Yield ``(rows, faithful result, lost signal)`` for each band of ``photo``, from the ``maps`` of its ``view``."""
     maps = prior.fit(view, maps if controls.veil == 1 else prior.with_veil(maps, controls.veil))
     preview = resize(view, _PREVIEW).clamp(0, 1)
-    dehazed = prior.restore_whole(preview, maps)[0]
+    dehazed, lost = prior.restore_whole(preview, maps)
     finish, source = Finish.between(preview, dehazed, controls.brightness, controls.keep_color), photo
     if denoiser is not None:
         cast = None if finish.cast is None else resize(finish.cast, _PREVIEW)
         dehazed, nudged = (finish(x, cast) for x in (dehazed, prior.restore_whole(preview - _NUDGE, maps)[0]))
-        share = controls.denoise * noise_share(preview, dehazed, (dehazed - nudged).mean(1, keepdim=True) / _NUDGE)
-        source = denoised(photo, share, denoiser, portion(progress, 0, 0.8))
+        share = controls.denoise * noise_share(
+            preview, dehazed, (dehazed - nudged).mean(1, keepdim=True) / _NUDGE, lost
+        )
+        source = denoised(photo, share, denoiser, float(colorfulness(preview)), portion(progress, 0, 0.8))
         progress = portion(progress, 0.8, 1)
     casts = repeat(None) if finish.cast is None else (band for _, band in enlarged_bands(finish.cast, size_of(photo)))
     for (rows, restored, lost), cast in zip(prior.restore(source, maps), casts, strict=False):

@@ -93,6 +93,6 @@ def _revealing(shot: Shot, prior: Prior, veil: float = 1.0) -> GeneratorBatch:
     target = torch.lerp(faithful + revealed - reference, repainted, glowing)
     # Haze also softens what it lets through, so the target's faint detail is a little crisper than the photo's was.
     detail = (faithful - resize(F.avg_pool2d(faithful, 2), size_of(faithful))) * (1 - glowing)
-    crisper = veil * 0.7 * (1 - shot.transmission()) * detail / (1 + 15 * detail.abs().mean(1, keepdim=True))
+    crisper = veil * 0.9 * (1 - shot.transmission()) * detail / (1 + 15 * detail.abs().mean(1, keepdim=True))
     texts = [prompts.HIGH] * len(hazy)
     return GeneratorBatch(hazy, faithful, lost, (target + crisper).clamp(0, 1), 1 + 4 * glowing, texts)
