@@ -49,7 +49,8 @@ class _SelfAttention(nn.Module):
 class CompactGenerator(StoredModel):
     """Sees every photo as a square of ``side`` pixels, since a glow has the same shape at any resolution.
 
-    ``widths`` are its channels at 1/2 to 1/16 of that. It is not a diffusion model, and draws no noise.
+    ``widths`` are its channels at 1/2 to 1/16 of that. ``most_dimming`` is the share of a glow that it may take
+    away: all of it would leave a dark moat round the lamp. It is not a diffusion model, and draws no noise.
     """
 
     kind = "compact-generator"
@@ -57,9 +58,9 @@ class CompactGenerator(StoredModel):
     layout = TileLayout(max_pixels=1280 * 960, tile=2**14, overlap=64, multiple=1)
     lora_targets = r"attention\.(query|key|value|out)|(down|up)\.\d\.(conv1|conv2|prompt)"
 
-    def __init__(self, widths: Sequence[int] = (16, 32, 48, 64), side: int = 256) -> None:
-        super().__init__(widths=list(widths), side=side)
-        self.side = side
+    def __init__(self, widths: Sequence[int] = (16, 32, 48, 64), side: int = 256, most_dimming: float = 0.75) -> None:
+        super().__init__(widths=list(widths), side=side, most_dimming=most_dimming)
+        self.side, self.most_dimming = side, most_dimming
         self.words = nn.Sequential(nn.Linear(len(prompts.WORDS), _PROMPT), nn.SiLU())
         self.enter = nn.Conv2d(14, widths[0], 2, 2)
         self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2) for a, b in pairwise(widths))
@@ -86,11 +87,13 @@ class CompactGenerator(StoredModel):
         with torch.autocast(device, enabled=False):
             gains, glow = head.chunk(2, dim=1)
             # All that is decided about a glow is broad, so that its light still falls off steadily, with no ring.
-            dimming, width, narrowing = resize(blur(F.avg_pool2d(glow, 2), 1.5), size_of(base)).chunk(3, dim=1)
-            dimming = torch.sigmoid(3 * dimming - 3)
-            floor = torch.lerp(surroundings(base, 6), surroundings(base, 15), torch.sigmoid(2 * width))
+            dimming, width, narrowing = F.avg_pool2d(glow, 2).chunk(3, dim=1)
+            dimming = blur(F.max_pool2d(torch.sigmoid(3 * dimming - 3), 5, 1, 2), 3) * self.most_dimming
+            broad = torch.cat([dimming, blur(width, 3), blur(narrowing, 3)], dim=1)
+            dimming, width, narrowing = resize(broad, size_of(base)).chunk(3, dim=1)
+            floor = torch.lerp(surroundings(base, 5), surroundings(base, 9), torch.sigmoid(2 * width))
             # The lamp is painted again, smaller. Its weaker channels fall off sooner, which gives it a coloured rim.
-            power = (1.2 + 0.5 * torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
+            power = (1.1 + 0.3 * torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
             lamp = dimming * (1 - floor) * (1.05 * centre).clamp(1e-3, 1) ** power
             # Faint shapes gain form through gains on the picture's own bands. A free change would paint blotches.
             sharpening, *gains = (3 * torch.sigmoid(3 * gains - 3) * (1 - dimming).square()).chunk(3, dim=1)
