@@ -16,6 +16,7 @@ SECTIONS = {
     "originals": quality.originals,
     "clear": quality.clear_photos,
     "crops": quality.crops,
+    "lost": quality.lost_signal,
     "speed": speed.ratios,
     "release": speed.against_release,
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 import picture_faults as faults
@@ -13,6 +14,7 @@ from beyondhaze_core import dehaze, score
 from beyondhaze_core.defaults import GENERATIVE_LEVEL
 from beyondhaze_core.files import list_photos, read_rgb
 from beyondhaze_core.files.sheets import save_sheet
+from beyondhaze_core.imaging.color import luminance
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.quality.measures import at_measuring_size, psnr, ssim, veil_left
@@ -137,3 +139,17 @@ def crops(data: Collection) -> Table:
         ["a crop against the whole", "median", "worst"],
         ["mean levels of 255", float(gaps.median()), float(gaps.max())],
     ]
+
+
+def lost_signal(data: Collection) -> Table:
+    """Where under 4% of the scene's contrast survived, as the spread of grey within 15x15 pixels; and clear photos."""
+
+    def spread(picture: Tensor) -> Tensor:
+        mean, square = (F.avg_pool2d(luminance(picture) ** n, 15, 1, 7, count_include_pad=False) for n in (1, 2))
+        return (square - mean**2).clamp_min(0).sqrt()
+
+    hazy, clear = (map(at_measuring_size, data.photos("pairs/nhhaze", x).values()) for x in ("hazy", "clear"))
+    hidden = [dehaze(x, 0).lost[spread(x) < 0.04 * spread(y)] for x, y in zip(hazy, clear, strict=True)]
+    nights = [dehaze(at_measuring_size(x), 0).lost.flatten() for x in data.photos("night/clear").values()]
+    shares = (float((torch.cat(x) > 0.5).float().mean()) for x in (hidden, nights))
+    return [["lost signal above 0.5", "hidden by smoke", "clear nights"], ["share of pixels", *shares]]

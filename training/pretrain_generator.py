@@ -72,11 +72,11 @@ def read_sources(options: argparse.Namespace) -> Sources:
     scenes = read_scenes(options.clear, options.depth).scenes
     night, day = ([x for x in scenes if (x[:3].float().mean() < _DUSK) == dark] or scenes for dark in (True, False))
     # Blurred, a clear photo makes a passable airlight too.
-    lenders = (
+    hazy_night, hazy_day = (
         Photos.from_folders(folders, 400) if folders else Photos([x[:3] for x in own])
         for folders, own in ((options.hazy, night), (options.foggy, day))
     )
-    return Sources(Photos(night), Photos(day), Photos([x[:3] for x in day[:1]]), *lenders, options.crop)
+    return Sources(Photos(night), Photos(day), Photos([x[:3] for x in day[:1]]), hazy_night, hazy_day, options.crop)
 
 
 def main() -> None:

@@ -89,9 +89,10 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_sources(options: argparse.Namespace, side: int) -> Sources:
-    scenes = (read_scenes(folders, options.depth) for folders in (options.night, options.day))
+    night, day = (read_scenes(folders, options.depth) for folders in (options.night, options.day))
     plain = options.others or options.day, options.hazy, options.foggy or options.hazy
-    return Sources(*scenes, *(Photos.from_folders(folders, 400) for folders in plain), side)
+    others, hazy_night, hazy_day = (Photos.from_folders(folders, 400) for folders in plain)
+    return Sources(night, day, others, hazy_night, hazy_day, side)
 
 
 def main() -> None:

@@ -85,25 +85,30 @@ class CompactGenerator(StoredModel):
             inputs = self._inputs(seen_hazy, seen, seen_lost, resize(torch.cat([depth, centre], dim=1), square))
         head = self._unet(inputs, self.words(prompts.words_in(texts).to(faithful)), tap)
         with torch.autocast(device, enabled=False):
-            gains, glow = head.chunk(2, dim=1)
-            # All that is decided about a glow is broad, so that its light still falls off steadily, with no ring.
-            dimming, width, narrowing = F.avg_pool2d(glow, 2).chunk(3, dim=1)
-            dimming = blur(F.max_pool2d(torch.sigmoid(3 * dimming - 3), 5, 1, 2), 3) * self.most_dimming
-            broad = torch.cat([dimming, blur(width, 3), blur(narrowing, 3)], dim=1)
-            dimming, width, narrowing = resize(broad, size_of(base)).chunk(3, dim=1)
-            floor = torch.lerp(surroundings(base, 5), surroundings(base, 9), torch.sigmoid(2 * width))
-            # The lamp is painted again, smaller. Its weaker channels fall off sooner, which gives it a coloured rim.
-            power = (1.1 + 0.3 * torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
-            lamp = dimming * (1 - floor) * (1.05 * centre).clamp(1e-3, 1) ** power
+            floor, dimming, lamp = self._smaller_glow(head[:, 3:], base, centre)
             # Faint shapes gain form through gains on the picture's own bands. A free change would paint blotches.
-            sharpening, *gains = (3 * torch.sigmoid(3 * gains - 3) * (1 - dimming).square()).chunk(3, dim=1)
-            layers = [base.mean(1, keepdim=True)]
-            layers += [blur(layers[0], sigma) for sigma in (1.5, 4)]
-            form = sum(gain * _faint(a - b) for gain, (a, b) in zip(gains, pairwise(layers), strict=True))
-            small = base, floor, dimming, sharpening, _rounded(lamp + form)
-            base, floor, dimming, sharpening, added = (resize(x, size_of(faithful)) for x in small)
-            sharper = faithful + torch.addcmul(added, sharpening, _faint((faithful - base).mean(1, keepdim=True)))
+            gains = 3 * torch.sigmoid(3 * head[:, :3] - 3) * (1 - dimming).square()
+            grey = base.mean(1, keepdim=True)
+            near, wide = blur(grey, 1.5), blur(grey, 4)
+            form = gains[:, 1:2] * _faint(grey - near) + gains[:, 2:] * _faint(near - wide)
+            small = grey, floor, dimming, gains[:, :1], _rounded(lamp + form)
+            grey, floor, dimming, sharpening, added = (resize(x, size_of(faithful)) for x in small)
+            sharper = faithful + torch.addcmul(added, sharpening, _faint(faithful.mean(1, keepdim=True) - grey))
             return torch.addcmul(sharper, dimming, (faithful - floor).relu(), value=-1)
+
+    def _smaller_glow(self, head: Tensor, base: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The light under each glow, the share of the glow to take away, and the lamp to paint in its middle.
+
+        All that is decided here is broad, so that the light still falls off steadily, with no ring.
+        """
+        dimming, width, narrowing = F.avg_pool2d(head, 2).chunk(3, dim=1)
+        dimming = F.max_pool2d(torch.sigmoid(3 * dimming - 3), 5, 1, 2) * self.most_dimming
+        broad = resize(blur(torch.cat([dimming, width, narrowing], dim=1), 3), size_of(base))
+        dimming, width, narrowing = broad.chunk(3, dim=1)
+        floor = torch.lerp(surroundings(base, 5), surroundings(base, 9), torch.sigmoid(2 * width))
+        # The lamp's weaker channels fall off sooner, which gives it a rim in the glow's colour.
+        power = (1.1 + 0.3 * torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
+        return floor, dimming, dimming * (1 - floor) * (1.05 * centre).clamp(1e-3, 1) ** power
 
     @staticmethod
     def _inputs(hazy: Tensor, faithful: Tensor, lost: Tensor, in_white: Tensor) -> Tensor:

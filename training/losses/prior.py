@@ -7,7 +7,7 @@ from torch import Tensor
 from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
-from beyondhaze_core.prior.compact import CompactPrior
+from beyondhaze_core.prior.compact import CompactPrior, Decisions
 from beyondhaze_core.prior.curves import dim_glow, stretch, stretch_terms
 from losses.nights import air_error, empty_air, glow_hue_error, lamp_error
 from losses.pictures import blotches, color_error, halos, paired_loss, rings
@@ -18,43 +18,70 @@ _GRAIN = 0.004
 
 
 def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> dict[str, Tensor]:
-    nights, paired, count = map(len, (batch.without_veil, batch.clear, batch.hazy))
-    real_nights = slice(paired, (paired + count) // 2)
+    paired, count = len(batch.clear), len(batch.hazy)
     # One real photo comes twice, whole and cropped, and should get the same look in both.
     corner, twice = torch.rand(2).mul(0.4).tolist(), [int(torch.randint(paired, count, ()))]
     photos = torch.cat([batch.hazy, _cropped(batch.hazy[twice], corner)])
     decided = prior.decide(photos)
     with torch.autocast(photos.device.type, enabled=False):
-        hazy, clear = _halved(photos), _halved(batch.clear)
+        hazy = _halved(photos)
         dimmed = dim_glow(hazy, *decided.glow.exp().chunk(2, dim=1))
         result = _unveiled(prior, dimmed, decided.veil)
-        glowing = _unveiled(prior, hazy[:nights], decided.veil_under_glow[:nights])
-        made, real = (hazy[:paired], result[:paired], clear), (hazy[paired:], result[paired:], hazy[paired:])
-        # Where there is no glow, the `glow` control must change nothing.
-        gap = (decided.veil_under_glow - decided.veil.detach())[nights:paired].abs().mean()
-        needless = F.l1_loss(dimmed[nights:paired], hazy[nights:paired])
-        maps = (decided.transmission, batch.transmission), (decided.lost, batch.lost)
-        # In a real foggy photo, a sky with no trace of detail hides whatever is behind it.
-        hidden = empty_air(real[0], (0.002, 0.008)) * smoothstep(luminance(real[0]), 0.1, 0.2)
-        unseen = F.softplus(-decided.lost[paired:]) + F.softplus(decided.transmission[paired:])
-        mismatch = F.avg_pool2d(result[count:] - _cropped(result[twice], corner), 4).abs().mean()
-        # More fog hides nothing new at this size, so the result should be as clear as that of the thinner photo.
-        thin, thick = result[paired:count].unflatten(0, (2, 2, -1)).transpose(0, 1).flatten(1, 2)
+        real = _real_losses(hazy[paired:count], result[paired:count], Decisions(*(x[paired:count] for x in decided)))
+        real["crop"] = 0.15 * F.avg_pool2d(result[count:] - _cropped(result[twice], corner), 4).abs().mean()
         return {
-            "paired": paired_loss(*made[1:]).mean(),
-            "color": 0.25 * color_error(*made[1:]).mean(),
-            "smooth": (5 * rings(*made) + 1.5 * halos(*made) + 2 * blotches(*made[1:])).mean(),
-            "lamps": 1.0 * lamp_error(hazy[:nights], result[:nights], clear[:nights]),
-            "glow kept": 0.1 * paired_loss(glowing, _halved(batch.without_veil)).mean() + 0.03 * gap,
-            "glow alone": 0.4 * F.l1_loss(dimmed[:nights], _halved(batch.without_glow)) + 0.1 * needless,
-            "maps": 0.035 * sum(F.binary_cross_entropy_with_logits(x[: len(y)], _halved(y)) for x, y in maps),
-            "real smooth": real_weight * (rings(*real).mean() + 0.1 * halos(*real)[: (count - paired) // 2].mean()),
-            "real crop": real_weight * 0.15 * mismatch,
-            "real thick": real_weight * 0.07 * paired_loss(thick, thin.detach()).mean(),
-            "real lost": real_weight * 0.006 * (hidden * unseen).mean(),
-            "real air": real_weight * 0.4 * air_error(hazy[real_nights], result[real_nights]),
-            "real hue": real_weight * 1.5 * glow_hue_error(hazy[real_nights], result[real_nights]),
+            **_target_losses(batch, hazy[:paired], result[:paired], decided),
+            **_control_losses(prior, batch, hazy[:paired], dimmed[:paired], decided),
+            **{f"real {name}": real_weight * loss for name, loss in real.items()},
         }
+
+
+def _target_losses(batch: PriorBatch, hazy: Tensor, result: Tensor, decided: Decisions) -> dict[str, Tensor]:
+    nights, clear = len(batch.without_veil), _halved(batch.clear)
+    return {
+        "paired": paired_loss(result, clear).mean(),
+        "color": 0.25 * color_error(result, clear).mean(),
+        "smooth": (
+            5 * rings(hazy, result, clear) + 1.5 * halos(hazy, result, clear) + 2 * blotches(result, clear)
+        ).mean(),
+        "lamps": lamp_error(hazy[:nights], result[:nights], clear[:nights]),
+        "maps": 0.035 * (_map_error(decided.transmission, batch.transmission) + _map_error(decided.lost, batch.lost)),
+    }
+
+
+def _control_losses(
+    prior: CompactPrior, batch: PriorBatch, hazy: Tensor, dimmed: Tensor, decided: Decisions
+) -> dict[str, Tensor]:
+    """For `glow` at 0 and for `veil` at 0. Only the nights have glow, so elsewhere `glow` must change nothing."""
+    nights = len(batch.without_veil)
+    glowing = _unveiled(prior, hazy[:nights], decided.veil_under_glow[:nights])
+    gap = (decided.veil_under_glow - decided.veil.detach())[nights : len(hazy)].abs().mean()
+    needless = F.l1_loss(dimmed[nights:], hazy[nights:])
+    return {
+        "glow kept": 0.1 * paired_loss(glowing, _halved(batch.without_veil)).mean() + 0.03 * gap,
+        "glow alone": 0.4 * F.l1_loss(dimmed[:nights], _halved(batch.without_glow)) + 0.1 * needless,
+    }
+
+
+def _real_losses(hazy: Tensor, result: Tensor, decided: Decisions) -> dict[str, Tensor]:
+    """What is known of real foggy photos without a target. `PriorBatch` gives their order."""
+    night = hazy[: len(hazy) // 2], result[: len(hazy) // 2]
+    # More fog hides nothing new at this size, so the result should be as clear as that of the thinner photo.
+    thin, thick = result.unflatten(0, (2, 2, -1)).transpose(0, 1).flatten(1, 2)
+    # A sky with no trace of detail hides whatever is behind it.
+    hidden = empty_air(hazy, (0.002, 0.008)) * smoothstep(luminance(hazy), 0.1, 0.2)
+    return {
+        # By day, a loss against halos would also hold back the faintest distances.
+        "smooth": rings(hazy, result, hazy).mean() + 0.1 * halos(*night, night[0]).mean(),
+        "thick": 0.07 * paired_loss(thick, thin.detach()).mean(),
+        "lost": 0.006 * (hidden * (F.softplus(-decided.lost) + F.softplus(decided.transmission))).mean(),
+        "air": 0.4 * air_error(*night),
+        "hue": 1.5 * glow_hue_error(*night),
+    }
+
+
+def _map_error(logits: Tensor, labels: Tensor) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits[: len(labels)], _halved(labels))
 
 
 def _unveiled(prior: CompactPrior, picture: Tensor, veil: Tensor) -> Tensor:

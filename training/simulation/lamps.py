@@ -65,5 +65,8 @@ def planted_lamps(like: Tensor, color: Tensor, prominent: bool) -> Lamps:
     hues = torch.stack([torch.lerp(color, lamp_color(like), chance(like, 0.25)) for _ in range(_COUNT)], 1)[..., 0, 0]
     on_pole = (across.abs() < 0.002 + 0.08 * width) & (down > 1.5 * radius.sqrt()) & (down < 9 * width)
     poles = (on_pole * lit * chance(like, 0.5)).amax(1, keepdim=True)
-    layers = ((cores, 0.15), (glow, 0.01), (clear_glow, 0.01))
-    return Lamps(*(torch.einsum("bkyx,bkc->bcyx", x, hues * (1 - white) + white) for x, white in layers), poles)
+
+    def colored(lights: Tensor, white: float) -> Tensor:
+        return torch.einsum("bkyx,bkc->bcyx", lights, hues * (1 - white) + white)
+
+    return Lamps(colored(cores, 0.15), colored(glow, 0.01), colored(clear_glow, 0.01), poles)
