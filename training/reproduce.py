@@ -8,7 +8,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from typing import Any
 
 RECIPES = Path(__file__).parent / "recipes"
 
@@ -26,7 +28,7 @@ def gather_photos(collection: Path, out: Path) -> None:
             shutil.copyfile(collection / row["file"], target)
 
 
-def run_stage(stage: dict[str, str], out: Path) -> None:
+def run_stage(stage: dict[str, Any], out: Path) -> None:
     """Run the stage's command in ``out``, on the code of the commit that it was first run on."""
     code = out / "code" / f"{stage['command'].split()[-1]}-{stage['commit']}"
     if not code.exists():
@@ -38,7 +40,16 @@ def run_stage(stage: dict[str, str], out: Path) -> None:
             archive.with_suffix("").rename(code)
     script, *arguments = stage["command"].split()
     command = [sys.executable, str(code / "training" / script), *arguments]
-    subprocess.run(command, cwd=out, env=os.environ | {"PYTHONPATH": str(code)}, check=True)
+    # A stage with "stop_at" was ended at that step's checkpoint, whose preview is the last file to be written.
+    last = out / arguments[-1] / "previews" / f"{stage.get('stop_at', -1):06d}.jpg"
+    if last.exists():
+        return
+    with subprocess.Popen(command, cwd=out, env=os.environ | {"PYTHONPATH": str(code)}) as process:
+        while process.poll() is None and not last.exists():
+            time.sleep(1)
+        process.terminate()
+    if process.returncode and not last.exists():
+        raise subprocess.CalledProcessError(process.returncode, command)
 
 
 def main() -> None:

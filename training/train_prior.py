@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from beyondhaze_core.files.models import load_as, save_model
+from beyondhaze_core.files.models import BUNDLED, load_as, save_model
 from beyondhaze_core.prior.base import Prior
 from beyondhaze_core.prior.compact import CompactPrior
 from data.paired_folders import read_pairs
@@ -27,10 +27,12 @@ SCHEDULE = Schedule(steps=6000, lr=2e-3, average=0.99, save_every=250)
 
 
 class PriorTask(Task):
-    def __init__(self, prior: Any, sources: Sources, pairs: Sequence[Photos], units: int, real_weight: float) -> None:
+    def __init__(
+        self, prior: Any, teacher: Prior, sources: Sources, pairs: Sequence[Photos], units: int, real_weight: float
+    ) -> None:
         super().__init__()
         self.prior, self.sources, self.pairs = prior.requires_grad_(), sources, pairs
-        self.units, self.real_weight = units, real_weight
+        self.teacher, self.units, self.real_weight = teacher, units, real_weight
         for early in (prior.net.stem, prior.net.encoder[0]):
             early.requires_grad_(False)
 
@@ -42,7 +44,7 @@ class PriorTask(Task):
     def forward(self) -> dict[str, Tensor]:
         batch = self.draw()
         if isinstance(self.prior, CompactPrior):
-            return prior_losses(self.prior, batch, self.real_weight)
+            return prior_losses(self.prior, batch, self.teacher, self.real_weight)
         return format1.prior_losses(self.prior, batch.hazy, batch.clear, batch.lost)
 
     def parameter_groups(self, lr: float) -> list[dict[str, Any]]:
@@ -101,6 +103,8 @@ def main() -> None:
     pairs_help = "real hazy and clear pairs; each folder gets an equal share, so repeat one to weigh it more"
     parser.add_argument("--pairs", type=Path, nargs="+", required=True, metavar="FOLDER", help=pairs_help)
     parser.add_argument("--init", type=Path, help="a compact prior to continue from")
+    teacher_help = "a prior whose results are the targets on --hazy photos, once their glow is dimmed (the bundled one)"
+    parser.add_argument("--teacher", type=Path, default=BUNDLED / "prior.safetensors", help=teacher_help)
     parser.add_argument("--batch-units", type=positive, default=1, help="batch size, in units of 25 pictures (1)")
     parser.add_argument("--unpaired-weight", type=float, default=1.0, help="of the losses on real hazy photos (1)")
     SCHEDULE.add_options(parser)
@@ -114,7 +118,11 @@ def main() -> None:
         read_sources(options, prior.settings.get("side", 192)),
         [read_pairs([folder], 400) for folder in options.pairs],
     )
-    train(PriorTask(prior, sources, pairs, options.batch_units, options.unpaired_weight), schedule, options.out)
+    train(
+        PriorTask(prior, load_as(Prior, options.teacher), sources, pairs, options.batch_units, options.unpaired_weight),
+        schedule,
+        options.out,
+    )
 
 
 if __name__ == "__main__":

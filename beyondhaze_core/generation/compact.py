@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from ..files.models import StoredModel
 from ..imaging.clipping import depth_in_white, surroundings
-from ..imaging.resample import blur, resize
+from ..imaging.color import smoothstep
+from ..imaging.resample import blur, dilate, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress
 from . import prompts
@@ -87,11 +88,16 @@ class CompactGenerator(StoredModel):
         with torch.autocast(device, enabled=False):
             floor, dimming, lamp = self._smaller_glow(head[:, 3:], base, centre)
             # Faint shapes gain form through gains on the picture's own bands. A free change would paint blotches.
-            gains = 3 * torch.sigmoid(3 * head[:, :3] - 3) * (1 - dimming).square()
+            gains = 3 * torch.sigmoid(3 * head[:, :3] - 3) * (1 - dimming)
             grey = base.mean(1, keepdim=True)
             near, wide = blur(grey, 1.5), blur(grey, 4)
             form = gains[:, 1:2] * _faint(grey - near) + gains[:, 2:] * _faint(near - wide)
-            small = grey, floor, dimming, gains[:, :1], _rounded(lamp + form)
+            # Only a wide white patch is dimmed pixel by pixel. Elsewhere the glow's smooth part is subtracted, which
+            # morphological opening gives, so that small lamps and the detail under the glow keep their contrast.
+            blown = blur(smoothstep(dilate(depth, 2), 0.08, 0.25), 1.2)
+            smooth = blur(dilate(-dilate(-base, 2), 2), 1.2)
+            added = form + blown * lamp - (1 - blown) * dimming * (smooth - floor).relu()
+            small = grey, floor, blown * dimming, gains[:, :1], _rounded(added)
             grey, floor, dimming, sharpening, added = (resize(x, size_of(faithful)) for x in small)
             sharper = faithful + torch.addcmul(added, sharpening, _faint(faithful.mean(1, keepdim=True) - grey))
             return torch.addcmul(sharper, dimming, (faithful - floor).relu(), value=-1)

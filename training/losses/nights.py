@@ -2,10 +2,9 @@
 
 from torch import Tensor
 
-from beyondhaze_core.imaging.color import luminance, smoothstep, to_linear, to_srgb
+from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import blur, dilate
 from simulation.draws import coordinates
-from simulation.shot import GLOW_KEPT
 
 
 def lamp_error(hazy: Tensor, result: Tensor, clear: Tensor) -> Tensor:
@@ -14,22 +13,15 @@ def lamp_error(hazy: Tensor, result: Tensor, clear: Tensor) -> Tensor:
     return (_nearly_clipped(hazy) * (0.3 * error.abs() + _chroma(error).abs())).mean()
 
 
-def empty_air(hazy: Tensor, texture: tuple[float, float]) -> Tensor:
-    """Where a foggy photo shows only air: 1 below the first relative ``texture``, and 0 above the second."""
+def empty_air(hazy: Tensor) -> Tensor:
+    """Where a foggy photo shows only air, from 0 to 1."""
     grey = luminance(hazy)
-    # Morphological closing fills dark shapes, so that the air right beside them counts too. Left out, it is a halo.
+    # Morphological closing fills dark shapes, so that the air right beside them counts too.
     closed = -dilate(-dilate(grey, 3), 3)
     detail = blur((closed - blur(closed, 1.5)).abs(), 2) / (blur(closed, 2) + 0.05)
     # What is smooth at the foot of the frame is more often a road.
     above_ground = 1 - smoothstep(coordinates(hazy)[0], 0.5, 0.8)
-    return (1 - smoothstep(detail, *texture)) * smoothstep(grey / (closed + 1e-3), 0.82, 0.95) * above_ground
-
-
-def air_error(hazy: Tensor, result: Tensor) -> Tensor:
-    """Of the light in a foggy night's empty air, the simulator's targets keep a fixed share."""
-    empty = empty_air(hazy, (0.02, 0.07)) * (1 - _nearly_clipped(hazy))
-    # Blurred, so that faint shapes in the air are still free to gain contrast.
-    return blur(empty * (result - to_srgb(GLOW_KEPT * to_linear(hazy))), 2).abs().mean()
+    return (1 - smoothstep(detail, 0.002, 0.008)) * smoothstep(grey / (closed + 1e-3), 0.82, 0.95) * above_ground
 
 
 def glow_hue_error(hazy: Tensor, result: Tensor) -> Tensor:

@@ -7,9 +7,10 @@ from torch import Tensor
 from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
+from beyondhaze_core.prior.base import Prior
 from beyondhaze_core.prior.compact import CompactPrior, Decisions
 from beyondhaze_core.prior.curves import dim_glow, stretch, stretch_terms
-from losses.nights import air_error, empty_air, glow_hue_error, lamp_error
+from losses.nights import empty_air, glow_hue_error, lamp_error
 from losses.pictures import blotches, color_error, halos, paired_loss, rings
 from simulation.prior_batches import PriorBatch
 
@@ -17,7 +18,7 @@ from simulation.prior_batches import PriorBatch
 _GRAIN = 0.004
 
 
-def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> dict[str, Tensor]:
+def prior_losses(prior: CompactPrior, batch: PriorBatch, teacher: Prior, real_weight: float) -> dict[str, Tensor]:
     paired, count = len(batch.clear), len(batch.hazy)
     # One real photo comes twice, whole and cropped, and should get the same look in both.
     corner, twice = torch.rand(2).mul(0.4).tolist(), [int(torch.randint(paired, count, ()))]
@@ -27,7 +28,9 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, real_weight: float) -> 
         hazy = _halved(photos)
         dimmed = dim_glow(hazy, *decided.glow.exp().chunk(2, dim=1))
         result = _unveiled(prior, dimmed, decided.veil)
-        real = _real_losses(hazy[paired:count], result[paired:count], Decisions(*(x[paired:count] for x in decided)))
+        real = _real_losses(
+            photos[paired:count], result[paired:count], Decisions(*(x[paired:count] for x in decided)), teacher
+        )
         real["crop"] = 0.15 * F.avg_pool2d(result[count:] - _cropped(result[twice], corner), 4).abs().mean()
         return {
             **_target_losses(batch, hazy[:paired], result[:paired], decided),
@@ -63,20 +66,23 @@ def _control_losses(
     }
 
 
-def _real_losses(hazy: Tensor, result: Tensor, decided: Decisions) -> dict[str, Tensor]:
-    """What is known of real foggy photos without a target. `PriorBatch` gives their order."""
-    night = hazy[: len(hazy) // 2], result[: len(hazy) // 2]
+def _real_losses(photos: Tensor, result: Tensor, decided: Decisions, teacher: Prior) -> dict[str, Tensor]:
+    """What is known of real foggy photos without ground truth. `PriorBatch` gives their order."""
+    hazy, nights = _halved(photos), slice(3 * len(photos) // 5)
+    # On simulated nights alone, the prior only darkens real fog. The teacher lifts it, once the glow is dimmed for it.
+    with torch.no_grad():
+        glow = resize(decided.glow[nights], size_of(photos)).exp()
+        taught = _halved(teacher.whole(dim_glow(photos[nights], *glow.chunk(2, dim=1)))[0])
     # More fog hides nothing new at this size, so the result should be as clear as that of the thinner photo.
-    thin, thick = result.unflatten(0, (2, 2, -1)).transpose(0, 1).flatten(1, 2)
+    thin, thick = result[nights.stop :].chunk(2)
     # A sky with no trace of detail hides whatever is behind it.
-    hidden = empty_air(hazy, (0.002, 0.008)) * smoothstep(luminance(hazy), 0.1, 0.2)
+    hidden = empty_air(hazy) * smoothstep(luminance(hazy), 0.1, 0.2)
     return {
-        # By day, a loss against halos would also hold back the faintest distances.
-        "smooth": rings(hazy, result, hazy).mean() + 0.1 * halos(*night, night[0]).mean(),
-        "thick": 0.07 * paired_loss(thick, thin.detach()).mean(),
+        "taught": 0.3 * paired_loss(result[nights], taught).mean(),
+        "smooth": 1.5 * rings(hazy, result, hazy).mean() + 0.05 * halos(hazy, result, hazy)[nights].mean(),
+        "thick": 0.04 * paired_loss(thick, thin.detach()).mean(),
         "lost": 0.006 * (hidden * (F.softplus(-decided.lost) + F.softplus(decided.transmission))).mean(),
-        "air": 0.4 * air_error(*night),
-        "hue": 1.5 * glow_hue_error(*night),
+        "hue": 1.5 * glow_hue_error(hazy[nights], result[nights]),
     }
 
 

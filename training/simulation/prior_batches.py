@@ -21,7 +21,7 @@ class PriorBatch(NamedTuple):
     """Each tensor labels as many of the first pictures as it holds: nights, other simulated haze and clear photos,
     real pairs, and last the real hazy photos, which have no target.
 
-    Those come in four equal parts: nights, the same nights in thicker fog, days, and the same days in thicker fog.
+    Those come in five equal parts: three of nights, one of days, and the same days in thicker fog.
     """
 
     hazy: Tensor
@@ -59,7 +59,7 @@ def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBa
     chosen = torch.randint(len(pairs), (4 * units,)).tolist()
     real_hazy, real_clear = _vary_pairs(torch.cat([pairs[index].views(1, side, 0.6) for index in chosen]))
     days, others = Scenes.draw(sources.day, 3 * units, side), sources.others.views(2 * units, side)
-    night = sources.night_fog(3 * units, 3 * units)
+    night = sources.night_fog(3 * units, 2 * units)
     shots = [
         night,
         sources.day_fog(4 * units),
@@ -72,10 +72,9 @@ def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBa
     nights = Scenes.draw(sources.night, 2 * units, side).photo
     by_day = chance(others[units:], 0.55)
     still_hazy, still_clear = (torch.lerp(others[units:], x[:units], by_day) for x in (days.photo, days.clear))
-    real = [_vary_colors(photos.views(units, side, 0.7)) for photos in (sources.hazy_night, sources.hazy_day)]
-    hazy = torch.cat(
-        [simulated, nights, still_hazy, real_hazy, *(x for photo in real for x in (photo, thickened(photo)))]
-    )
+    real_nights = _vary_colors(sources.hazy_night.views(3 * units, side, 0.55))
+    real_days = _vary_colors(sources.hazy_day.views(units, side, 0.7))
+    hazy = torch.cat([simulated, nights, still_hazy, real_hazy, real_nights, real_days, thickened(real_days)])
     spoiled = torch.randperm(len(hazy))[: len(hazy) // 6]
     hazy[spoiled] = jpeg(hazy[spoiled], uniform(hazy[spoiled], 85, 100))
     ones = torch.ones(3 * units, 1, side, side, device=hazy.device)
