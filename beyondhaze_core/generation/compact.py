@@ -96,11 +96,21 @@ class CompactGenerator(StoredModel):
             # morphological opening gives, so that small lamps and the detail under the glow keep their contrast.
             blown = blur(smoothstep(dilate(depth, 2), 0.08, 0.25), 1.2)
             smooth = blur(dilate(-dilate(-base, 2), 2), 1.2)
-            added = form + blown * lamp - (1 - blown) * dimming * (smooth - floor).relu()
-            small = grey, floor, blown * dimming, gains[:, :1], _rounded(added)
-            grey, floor, dimming, sharpening, added = (resize(x, size_of(faithful)) for x in small)
-            sharper = faithful + torch.addcmul(added, sharpening, _faint(faithful.mean(1, keepdim=True) - grey))
-            return torch.addcmul(sharper, dimming, (faithful - floor).relu(), value=-1)
+            spill = (1 - blown) * dimming * (smooth - floor).relu()
+            small = (
+                grey,
+                floor,
+                blown * dimming,
+                gains[:, :1],
+                _rounded(form + blown * lamp),
+                spill,
+                smooth.mean(1, True),
+            )
+            grey, floor, dimming, sharpening, added, spill, smooth = (resize(x, size_of(faithful)) for x in small)
+            own = faithful.mean(1, keepdim=True)
+            # A small lamp stands far above the glow round it, and keeps all its light.
+            picture = torch.addcmul(faithful + added, spill, smoothstep(own - smooth, 0.03, 0.25) - 1)
+            return picture.addcmul(sharpening, _faint(own - grey)).addcmul(dimming, (faithful - floor).relu(), value=-1)
 
     def _smaller_glow(self, head: Tensor, base: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The light under each glow, the share of the glow to take away, and the lamp to paint in its middle.

@@ -55,7 +55,7 @@ def test_trained_files_load_into_their_own_inputs(host):
     fog = graph.add("BeyondHazeLoadModel", file=path.name)
     prior = graph.add("BeyondHazeLoadModel", file="gridnet.safetensors")
     foggy = graph.add("BeyondHazeFog", image=IMAGE, method="gridnet", model=fog[0])
-    dehazed = graph.add("BeyondHazeDehaze", image=IMAGE, prior=prior[0], generative_level=0.0)
+    dehazed = graph.add("BeyondHazeDehaze", image=IMAGE, prior=prior[0], generative_level=0.0, denoise=0.0)
     made, untouched = host.fetch(graph, foggy[0], dehazed[0])
     assert torch.allclose(
         made.movedim(-1, 1), add_fog(PHOTO, method="gridnet", model=load_model(path)).image, atol=1e-3

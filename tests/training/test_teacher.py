@@ -66,4 +66,6 @@ def test_training_lowers_the_loss_and_writes_a_prior(published, tmp_path):
     losses = [json.loads(line)["l1"] for line in (tmp_path / "run" / "losses.jsonl").read_text().splitlines()]
     assert losses[-1] < losses[0] / 2
     photo = scene(1, (45, 70))
-    assert torch.allclose(dehaze(photo, generative_level=0, prior=teacher).image, teacher.predict(photo), atol=1e-4)
+    assert torch.allclose(
+        dehaze(photo, 0, brightness=0, denoise=0, prior=teacher).image, teacher.predict(photo), atol=1e-4
+    )

@@ -78,7 +78,7 @@ def _real_losses(photos: Tensor, result: Tensor, decided: Decisions, teacher: Pr
     # A sky with no trace of detail hides whatever is behind it.
     hidden = empty_air(hazy) * smoothstep(luminance(hazy), 0.1, 0.2)
     return {
-        "taught": 0.3 * paired_loss(result[nights], taught).mean(),
+        "taught": 0.3 * (paired_loss(result[nights], taught) + 0.4 * color_error(result[nights], taught)).mean(),
         "smooth": 1.5 * rings(hazy, result, hazy).mean() + 0.05 * halos(hazy, result, hazy)[nights].mean(),
         "thick": 0.04 * paired_loss(thick, thin.detach()).mean(),
         "lost": 0.006 * (hidden * (F.softplus(-decided.lost) + F.softplus(decided.transmission))).mean(),

@@ -63,9 +63,8 @@ def billows(like: Tensor) -> Tensor:
     return 0.9 * field(like, 3) + uniform(like, 0.4, 1.2) * wisps
 
 
-def opaque_bank(like: Tensor, share: float) -> Tensor:
-    """The optical depth of a bank that hides all behind it, in ``share`` of the pictures. Some have hard edges."""
+def opaque_bank(like: Tensor) -> Tensor:
+    """1 on a bank of fog that hides all behind it. Some have hard edges, and some reach the frame's."""
     rows, columns = coordinates(like)
     down, across = ((x - uniform(like, 0, 1)).abs() < uniform(like, 0.08, 0.35) for x in (rows, columns))
-    shape = torch.lerp(blob(like), (down & across).float(), chance(like, 0.25))
-    return -torch.log1p(-0.995 * shape * chance(like, share))
+    return torch.lerp(blob(like), (down & across).float(), chance(like, 0.4))

@@ -49,12 +49,12 @@ def night_fog(scenes: Scenes, by_day: Tensor, real_haze: Tensor, prominent_lamps
     dark = color * log_uniform(photo, 0.002, 0.05) * (0.6 * field(photo, 24)).exp()
     scene, depth = _with_props(scene, depth, dark, 0.2 + 0.45 * by_day)
     scene, depth = torch.lerp(scene, dark, lamps.poles), torch.lerp(depth, depth.clamp_max(0.7), lamps.poles)
-    depth = (depth + opaque_bank(photo, 0.05)) * foggy
+    depth, air, clear_air = _with_bank(depth * foggy, air, GLOW_KEPT * air)
     # Near things stand in front of most of the glow. The part that the lens adds lies over everything.
     in_view = torch.lerp(-torch.expm1(-1.5 * depth), depth.new_ones(()), uniform(photo, 0.1, 0.8).maximum(1 - foggy))
     shining = 4 * smoothstep(luminance(scene), 0.6, 1.2) * scene * (-0.5 * depth).exp()
     lights = (own_glow + lamps.glow) * in_view, lamps.cores + shining, lamps.clear_glow * in_view
-    return Shot(scene, depth, air, GLOW_KEPT * air, Response.draw(photo, (0.35, 1.15), 0.8), *lights)
+    return Shot(scene, depth, air, clear_air, Response.draw(photo, (0.35, 1.15), 0.8), *lights)
 
 
 def day_fog(scenes: Scenes, real_haze: Tensor) -> Shot:
@@ -75,8 +75,8 @@ def day_fog(scenes: Scenes, real_haze: Tensor) -> Shot:
     scene, depth = _with_props(
         scene, depth, level * log_uniform(photo, 0.02, 0.12) * (0.5 * field(photo, 24)).exp(), 0.2
     )
-    depth = depth + opaque_bank(photo, 0.06)
-    return Shot(scene, depth, air, luminance(air) * hue**0.55, Response.draw(photo, (0.7, 0.98)))
+    depth, air, clear_air = _with_bank(depth, air, luminance(air) * hue**0.55)
+    return Shot(scene, depth, air, clear_air, Response.draw(photo, (0.7, 0.98)))
 
 
 def distance_haze(scenes: Scenes) -> Shot:
@@ -137,6 +137,13 @@ def _with_props(scene: Tensor, depth: Tensor, color: Tensor, share: float | Tens
         scene = torch.lerp(scene, color, cover)
         depth = -torch.lerp((-depth).exp(), (-own).exp(), cover).clamp_min(1e-5).log()
     return scene, depth
+
+
+def _with_bank(depth: Tensor, air: Tensor, clear_air: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Put an opaque bank into some pictures. Most have a light of their own, which the target keeps."""
+    bank = opaque_bank(depth) * chance(depth, 0.14)
+    lit, light = bank * chance(depth, 0.75), uniform(depth, 0.1, 0.95)
+    return depth - torch.log1p(-0.995 * bank), torch.lerp(air, light, lit), torch.lerp(clear_air, light, lit)
 
 
 def _air_of(real_haze: Tensor, reach: int = 2) -> Tensor:
