@@ -55,11 +55,12 @@ def test_the_bundled_models_draw_no_noise_and_leave_global_state_alone():
 
 
 def test_a_callers_autocast_changes_nothing():
+    photo = hazy_night()
     with torch.autocast("cpu", torch.bfloat16):
-        result = dehaze(hazy_night())
+        result = dehaze(photo)
         made_up = generative_map(result, "attention")
-    assert torch.equal(result.image, dehaze(hazy_night()).image)
-    assert torch.equal(made_up, generative_map(dehaze(hazy_night()), "attention"))
+    assert torch.equal(result.image, dehaze(photo).image)
+    assert torch.equal(made_up, generative_map(dehaze(photo), "attention"))
 
 
 @pytest.mark.parametrize("method", ["difference", "attention"])

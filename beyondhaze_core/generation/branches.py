@@ -45,7 +45,7 @@ class Branches:
         """From the scene's ``photo``, and the whole frames ``faithful`` and ``lost``."""
         paintable = record.scene.cut(lost)
         if record.allowed is not None:
-            paintable = paintable * record.allowed.to(lost.device) / 255
+            paintable = paintable * (record.allowed.to(lost.device) / 255)
         return Canvas.of(photo, record.scene.picture(faithful), paintable, self.generator.layout, self.seed, drift)
 
     def paint(self, canvas: Canvas, size: Size, frame: int, progress: Progress) -> Painting | None:
