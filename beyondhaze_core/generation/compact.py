@@ -96,7 +96,7 @@ class CompactGenerator(StoredModel):
             # morphological opening gives, so that small lamps and the detail under the glow keep their contrast.
             blown = blur(smoothstep(dilate(depth, 2), 0.08, 0.25), 1.2)
             smooth = blur(dilate(-dilate(-base, 2), 2), 1.2)
-            spill = (1 - blown) * dimming * (smooth - floor).relu()
+            spill = (1 - blown) * (dimming * (smooth - floor) - lamp).relu()
             small = (
                 grey,
                 floor,
