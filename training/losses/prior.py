@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from beyondhaze_core.imaging.color import luminance, smoothstep
-from beyondhaze_core.imaging.resample import resize
+from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.prior.base import Prior
 from beyondhaze_core.prior.compact import CompactPrior, Decisions
@@ -70,16 +70,18 @@ def _real_losses(photos: Tensor, result: Tensor, decided: Decisions, teacher: Pr
     """What is known of real foggy photos without ground truth. `PriorBatch` gives their order."""
     hazy, nights = _halved(photos), slice(3 * len(photos) // 5)
     # On simulated nights alone, the prior only darkens real fog. The teacher lifts it, once the glow is dimmed for it.
+    # That dimming is broader and weaker than the prior's own, which would otherwise feed on itself and dig a moat.
     with torch.no_grad():
-        glow = resize(decided.glow[nights], size_of(photos)).exp()
+        glow = resize(0.7 * blur(decided.glow[nights], 3), size_of(photos)).exp()
         taught = _halved(teacher.whole(dim_glow(photos[nights], *glow.chunk(2, dim=1)))[0])
     # More fog hides nothing new at this size, so the result should be as clear as that of the thinner photo.
     thin, thick = result[nights.stop :].chunk(2)
     # A sky with no trace of detail hides whatever is behind it.
     hidden = empty_air(hazy) * smoothstep(luminance(hazy), 0.1, 0.2)
+    ringing = rings(hazy, result, hazy)
     return {
         "taught": 0.3 * (paired_loss(result[nights], taught) + 0.4 * color_error(result[nights], taught)).mean(),
-        "smooth": 1.5 * rings(hazy, result, hazy).mean() + 0.05 * halos(hazy, result, hazy)[nights].mean(),
+        "smooth": 1.5 * ringing.mean() + 7 * ringing[nights].mean() + 0.05 * halos(hazy, result, hazy)[nights].mean(),
         "thick": 0.04 * paired_loss(thick, thin.detach()).mean(),
         "lost": 0.006 * (hidden * (F.softplus(-decided.lost) + F.softplus(decided.transmission))).mean(),
         "hue": 1.5 * glow_hue_error(hazy[nights], result[nights]),
