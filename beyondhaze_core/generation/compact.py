@@ -123,7 +123,7 @@ class CompactGenerator(StoredModel):
         dimming, width, narrowing = broad.chunk(3, dim=1)
         floor = torch.lerp(surroundings(base, 5), surroundings(base, 9), torch.sigmoid(2 * width))
         # The lamp's weaker channels fall off sooner, which gives it a rim in the glow's colour.
-        power = (1.1 + 0.3 * torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
+        power = (1.3 + 0.3 * torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
         return floor, dimming, dimming * (1 - floor) * (1.05 * centre).clamp(1e-3, 1) ** power
 
     @staticmethod
