@@ -18,8 +18,7 @@ def clear_air(thumbnail: Tensor, transmission: Tensor) -> Tensor:
     light, transmission = to_linear(thumbnail.clamp(0, 1)), resize(transmission, THUMBNAIL)
     airlight = _airlight(light, transmission)
     least = 1 - ((blur(light, 0.7) + 0.004) / (airlight + 0.004)).amin(1, keepdim=True)
-    # Where the prior is sure of opaque fog, that fog is merely less lit than the rest.
-    dark = smoothstep(least, 0.45, 0.8) * smoothstep(transmission, 0.05, 0.15)
+    dark = smoothstep(least, 0.45, 0.8)
     # Opening takes out poles and wires, which say nothing of the air behind them.
     return dilate(-dilate(-torch.maximum(dark, smoothstep(transmission, 0.55, 0.9)), 2), 2)
 

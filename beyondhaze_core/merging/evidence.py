@@ -98,8 +98,8 @@ class _Air:
     @classmethod
     def of(cls, faithful: Tensor, painting: Tensor, clear: Tensor, lost: Tensor) -> "_Air":
         size = halved(size_of(faithful), 2)
+        visible = resize(clear, size)
         lost = blur(dilate(resize(lost, size), 1), 1.0)
-        visible = resize(clear, size) * (1 - smoothstep(lost, 0.5, 0.85))
         before, after = (blur(resize(x.mean(1, keepdim=True), size), 1.0) + 0.02 for x in (faithful, painting))
         return cls(visible.square(), (1 + _LOST_NOISE * lost.square()).square(), (before / after).clamp(1, 3))
 

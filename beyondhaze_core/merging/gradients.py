@@ -10,6 +10,8 @@ from ..imaging.resample import blur, fit_long_side, resize
 from ..imaging.tensors import size_of
 
 _BROAD_SIDE = 32
+# A slope of under one level a pixel is shading, not an outline. Taken along, it leaves a smudge where the object was.
+_SHADING = 0.004
 
 
 def outlined(picture: Tensor, weight: Tensor) -> Tensor:
@@ -17,8 +19,8 @@ def outlined(picture: Tensor, weight: Tensor) -> Tensor:
 
     With a weight of 1 along an object's outline and 0 elsewhere, that is the object alone on a ground of 0.
     """
-    across = (weight[..., 1:] + weight[..., :-1]) / 2 * picture.diff(dim=3)
-    down = (weight[:, :, 1:] + weight[:, :, :-1]) / 2 * picture.diff(dim=2)
+    across = (weight[..., 1:] + weight[..., :-1]) / 2 * F.hardshrink(picture.diff(dim=3), _SHADING)
+    down = (weight[:, :, 1:] + weight[:, :, :-1]) / 2 * F.hardshrink(picture.diff(dim=2), _SHADING)
     picture = _solve_poisson(F.pad(across, (1, 1)).diff(dim=3) + F.pad(down, (0, 0, 1, 1)).diff(dim=2))
     # Outlines that do not close leave a broad drift.
     return picture - ground(picture)
