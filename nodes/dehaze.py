@@ -84,9 +84,7 @@ class Dehaze(io.ComfyNode):
                 io.Image.Output("image", tooltip="The dehazed pictures."),
                 io.Mask.Output("lost_signal", tooltip="White where too little of the scene survived to be restored."),
                 ResultSocket.Output("result", tooltip="For the Merge and Generative Map nodes."),
-                io.Image.Output(
-                    "haze", tooltip="The light that was removed. Add it to the image to put the haze back."
-                ),
+                io.Image.Output("haze", tooltip="The light that was removed. Black where the result is brighter."),
                 io.Mask.Output("transmission", tooltip="White where the air was clear, black where only fog showed."),
             ],
         )
