@@ -9,15 +9,17 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from beyondhaze_core.files.models import load_as, save_model
+from beyondhaze_core.imaging.color import luminance
 from beyondhaze_core.prior.denoiser import Denoiser
 from data.photos import Photos
 from engine.loop import Task, run_script, train
 from engine.optimizer import muon_groups
 from engine.schedule import Schedule, positive
-from simulation.grain import NoisyCrops, noisy_crops, real_noise
+from simulation.grain import NoisyCrops, masked_by_texture, noisy_crops, real_noise
 
 SCHEDULE = Schedule(steps=8000, lr=3e-3, average=0.995, save_every=1000)
 _CROP = 96
+_GRAIN_IN_TEXTURE = 0.9
 
 
 class DenoiserTask(Task):
@@ -31,10 +33,12 @@ class DenoiserTask(Task):
             return noisy_crops(self.sharp, self.noise, count, size)
 
     def forward(self) -> dict[str, Tensor]:
-        noisy, clean = self.draw(self.batch, _CROP)
-        noise = noisy - clean
+        noisy, clean = crops = self.draw(self.batch, _CROP)
+        with torch.autocast(noisy.device.type, enabled=False):
+            noise = noisy - clean
+            unwanted = noise - _GRAIN_IN_TEXTURE * masked_by_texture(crops) * luminance(noise)
         # In units of each crop's own noise, since dehazing can make the faintest of it plain.
-        error = (self.denoiser(noisy) - noise) / (noise.std((1, 2, 3), keepdim=True) + 0.002)
+        error = (self.denoiser(noisy) - unwanted) / (noise.std((1, 2, 3), keepdim=True) + 0.002)
         # The eye forgives soft colour, but not speckles of it.
         speckles = (error - error.mean(1, keepdim=True)).abs().mean()
         pixels = error.abs().mean() + 0.5 * error.square().mean()

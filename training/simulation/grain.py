@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from beyondhaze_core.files import read_rgb
-from beyondhaze_core.imaging.color import luminance
+from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import blur
 from data.photos import Photos, find_photos
 from simulation.camera import jpeg, soften
@@ -45,7 +45,7 @@ def real_noise(folders: Sequence[Path]) -> Photos:
 def noisy_crops(sharp: Photos, noise: Photos, count: int, size: int) -> NoisyCrops:
     """Large photos are soft at 100%, so most crops are enlarged."""
     scene = torch.cat(
-        [sharp.crops(1, size, (shrink, shrink)) for shrink in torch.empty(count).uniform_(-1.2, 0.4).exp().tolist()]
+        [sharp.crops(1, size, (shrink, shrink)) for shrink in torch.empty(count).uniform_(-1.1, 0.7).exp().tolist()]
     )
     scene = torch.lerp(scene, uniform(scene, 0, 0.2), posts(scene) * chance(scene, 0.15))
     air = (
@@ -53,7 +53,7 @@ def noisy_crops(sharp: Photos, noise: Photos, count: int, size: int) -> NoisyCro
         * log_uniform(scene, 0.75, 1.15, 3)
         * (log_uniform(scene, 0.01, 0.3) * field(scene, 1)).exp()
     )
-    through = log_uniform(scene, 0.04, 1.3) * (0.3 * field(scene, 2)).exp() * chance(scene, 0.9)
+    through = log_uniform(scene, 0.03, 1.1) * (0.3 * field(scene, 2)).exp() * chance(scene, 0.9)
     bank = torch.lerp(blob(scene), (field(scene, 2) * log_uniform(scene, 3, 100)).sigmoid(), chance(scene, 0.7))
     clean = torch.lerp(air, scene, (through * (1 - bank * chance(scene, 0.4))).clamp_max(1))
     # Stars and distant lamps are as small as noise, but far brighter.
@@ -67,6 +67,19 @@ def noisy_crops(sharp: Photos, noise: Photos, count: int, size: int) -> NoisyCro
     noisy = F.pad(clean + amount * grain, (shift[0], 0, shift[1], 0), mode="reflect").clamp(0, 1)
     noisy = jpeg(noisy, 100 - 38 * uniform(scene, 0, 1) ** 2)[..., shift[1] :, shift[0] :]
     return NoisyCrops(noisy, clean)
+
+
+def masked_by_texture(crops: NoisyCrops) -> Tensor:
+    """From 0 in empty air to 1 where the scene's own texture hides the noise.
+
+    The least-squares answer would wipe out faint foliage along with the noise, and the eye minds that far more.
+    """
+    # The mean of square roots is high on texture, and stays low beside a lone edge.
+    texture, noise = (
+        blur((x - blur(x, 2.5)).abs().sqrt(), 3).square()
+        for x in (luminance(crops.clean), luminance(crops.noisy - crops.clean))
+    )
+    return smoothstep(texture / (noise + 1e-4), 0.3, 1.1)
 
 
 def _made_up_noise(like: Tensor) -> Tensor:
