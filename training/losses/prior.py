@@ -31,7 +31,7 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, teacher: Prior, real_we
         real = _real_losses(
             photos[paired:count], result[paired:count], Decisions(*(x[paired:count] for x in decided)), teacher
         )
-        real["crop"] = 0.15 * F.avg_pool2d(result[count:] - _cropped(result[twice], corner), 4).abs().mean()
+        real["crop"] = 0.3 * F.avg_pool2d(result[count:] - _cropped(result[twice], corner), 4).abs().mean()
         return {
             **_target_losses(batch, hazy[:paired], result[:paired], decided),
             **_control_losses(prior, batch, hazy[:paired], dimmed[:paired], decided),
@@ -80,7 +80,7 @@ def _real_losses(photos: Tensor, result: Tensor, decided: Decisions, teacher: Pr
     hidden = empty_air(hazy) * smoothstep(luminance(hazy), 0.1, 0.2)
     ringing = rings(hazy, result, hazy)
     return {
-        "taught": 0.3 * (paired_loss(result[nights], taught) + 0.4 * color_error(result[nights], taught)).mean(),
+        "taught": 0.35 * (paired_loss(result[nights], taught) + 0.4 * color_error(result[nights], taught)).mean(),
         "smooth": 1.5 * ringing.mean() + 7 * ringing[nights].mean() + 0.05 * halos(hazy, result, hazy)[nights].mean(),
         "thick": 0.04 * paired_loss(thick, thin.detach()).mean(),
         "lost": 0.006 * (hidden * (F.softplus(-decided.lost) + F.softplus(decided.transmission))).mean(),

@@ -13,6 +13,7 @@ from data.photos import Photos
 from data.scenes import Scenes
 from simulation.camera import edited, jpeg
 from simulation.draws import chance, field, log_uniform, uniform
+from simulation.props import plumes
 from simulation.shot import LOST_BETWEEN, Shot
 from simulation.weather import day_fog, distance_haze, night_fog, smoke, thickened
 
@@ -54,11 +55,11 @@ class Sources:
 
 
 def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBatch:
-    """25 pictures for each of ``units``."""
+    """28 pictures for each of ``units``."""
     side = sources.side
     chosen = torch.randint(len(pairs), (4 * units,)).tolist()
     real_hazy, real_clear = _vary_pairs(torch.cat([pairs[index].views(1, side, 0.6) for index in chosen]))
-    days, others = Scenes.draw(sources.day, 3 * units, side), sources.others.views(2 * units, side)
+    days, others = Scenes.draw(sources.day, 4 * units, side, 0.35), sources.others.views(2 * units, side)
     night = sources.night_fog(3 * units, 2 * units)
     shots = [
         night,
@@ -69,22 +70,24 @@ def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBa
     ]
     simulated = torch.cat([edited(shot.hazy, 0.55 if shot is night else 0.25) for shot in shots])
     # Clear nights stay as they are. So do clear days, but for the haze in their own distances.
-    nights = Scenes.draw(sources.night, 2 * units, side).photo
-    by_day = chance(others[units:], 0.55)
+    nights = Scenes.draw(sources.night, 3 * units, side, 0.45).photo
+    # A close view of a wall or a cheek is as plain as smoke.
+    plain = sources.others.crops(units, side, (0.4, 1.6))
+    by_day = chance(plain, 0.7)
     still_hazy, still_clear = (torch.lerp(others[units:], x[:units], by_day) for x in (days.photo, days.clear))
     real_nights = _vary_colors(sources.hazy_night.views(3 * units, side, 0.55))
     real_days = _vary_colors(sources.hazy_day.views(units, side, 0.7))
-    hazy = torch.cat([simulated, nights, still_hazy, real_hazy, real_nights, real_days, thickened(real_days)])
+    hazy = torch.cat([simulated, nights, plain, still_hazy, real_hazy, real_nights, real_days, thickened(real_days)])
     spoiled = torch.randperm(len(hazy))[: len(hazy) // 6]
     hazy[spoiled] = jpeg(hazy[spoiled], uniform(hazy[spoiled], 85, 100))
-    ones = torch.ones(3 * units, 1, side, side, device=hazy.device)
+    ones = torch.ones(5 * units, 1, side, side, device=hazy.device)
     return PriorBatch(
         hazy,
         night.without_veil(),
         hazy[: len(night.hazy)] * (night.without_glow() + 1e-3) / (night.hazy + 1e-3),
         torch.cat([*(shot.transmission() for shot in shots), ones]),
         torch.cat([*(shot.lost() for shot in shots), 1 - ones, _measured_loss(real_hazy, real_clear)]),
-        torch.cat([*(shot.clear() for shot in shots), nights, still_clear, real_clear]),
+        torch.cat([*(shot.clear() for shot in shots), nights, plain, still_clear, real_clear]),
     )
 
 
@@ -112,4 +115,6 @@ def _vary_pairs(pairs: Tensor) -> tuple[Tensor, Tensor]:
     pairs = torch.lerp(pairs, pairs.mT, chance(pairs, 0.5))
     hazy, clear = _vary_colors(torch.lerp(pairs, pairs.flip(2), chance(pairs, 0.5))).chunk(2, dim=1)
     amount = 1 + chance(hazy, 0.5) * (uniform(hazy, -0.5, 0.1) + 0.08 * field(hazy, 2)).clamp_max(0.1)
+    # Clearings make patchy smoke out of an even one.
+    amount = amount * (1 - 0.8 * chance(hazy, 0.25) * torch.sigmoid(2 * plumes(hazy)))
     return to_srgb(torch.lerp(to_linear(clear), to_linear(hazy), amount)), clear

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image, ImageDraw
 from torch import Tensor
 
@@ -61,6 +62,16 @@ def billows(like: Tensor) -> Tensor:
     """Noise of about unit variance with the structure of smoke."""
     wisps = 0.4 * field(like, 7) + 0.18 * field(like, 15) + 0.06 * field(like, 30)
     return 0.9 * field(like, 3) + uniform(like, 0.4, 1.2) * wisps
+
+
+def plumes(like: Tensor) -> Tensor:
+    """`billows`, drawn out into streaks and curls as by a breeze."""
+    rows, columns = coordinates(like)
+    swirl = uniform(like, 0.05, 0.25) * field(like, 3, 2) + 0.05 * field(like, 9, 2)
+    across = (2 * columns - 1) * uniform(like, 0.5, 1) + (2 * rows - 1) * uniform(like, -0.5, 0.5)
+    grid = torch.cat([across, (2 * rows - 1).expand_as(across)], dim=1) + swirl
+    smoke = 0.75 * billows(like) + uniform(like, 0.1, 0.5) * field(like, 11)
+    return F.grid_sample(smoke, grid.movedim(1, -1), padding_mode="reflection", align_corners=False)
 
 
 def opaque_bank(like: Tensor) -> Tensor:

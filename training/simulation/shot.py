@@ -10,9 +10,9 @@ from beyondhaze_core.imaging.scattering import scatter
 from beyondhaze_core.prior.curves import whiteness
 from simulation.camera import Response
 
-FAITHFUL_DEPTH, REVEALED_DEPTH = 2.7, 4.4
+FAITHFUL_DEPTH, REVEALED_DEPTH = 3.0, 4.6
 """The most optical depth that a target takes away. Beyond it fog stays fog, so the land fades softly into the sky."""
-GLOW_KEPT = 0.13
+GLOW_KEPT = 0.11
 LOST_BETWEEN = (1.6, 3.5)
 """The optical depths at which the lost signal leaves 0 and reaches 1."""
 

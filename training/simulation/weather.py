@@ -11,7 +11,7 @@ from data.scenes import Scenes
 from simulation.camera import Response
 from simulation.draws import chance, coordinates, field, log_uniform, uniform
 from simulation.lamps import lamp_color, planted_lamps, relight
-from simulation.props import billows, opaque_bank, posts, trees
+from simulation.props import billows, opaque_bank, plumes, posts, trees
 from simulation.shot import GLOW_KEPT, Shot
 
 _SMALL, _HALF = (48, 48), (96, 96)
@@ -94,9 +94,11 @@ def smoke(clear: Tensor, patchy: bool) -> Shot:
     scene = to_linear(clear)
     small = resize(scene, _SMALL)
     if patchy:
-        scene = scene * log_uniform(clear, 0.4, 1.0)
-        air = uniform(clear, 0.3, 0.75) * _warm_or_cold(clear, 0.15, 0.12) * (0.1 * field(small, 3)).exp()
-        depth = uniform(clear, 0.5, 1.5) * (billows(clear) + uniform(clear, 0.3, 1.6)).relu().pow(1.4) + 0.05
+        scene = scene ** uniform(clear, 1.0, 1.4) * log_uniform(clear, 0.45, 1.1)
+        air = log_uniform(clear, 0.17, 0.65) * _warm_or_cold(clear, 0.25, 0.15)
+        air = (air * (uniform(clear, 0.03, 0.18) * billows(small)).exp()).clamp_max(0.95)
+        depth = log_uniform(clear, 0.45, 1.9) * (uniform(clear, 0.35, 0.9) * plumes(clear)).exp()
+        depth = (depth - uniform(clear, -0.1, 0.35)).clamp_min(0.03)
     else:
         light = small + resize(lamp_light(resize(scene, _HALF), log_uniform(clear, 0.5, 12)), _SMALL)
         air = glow(light, uniform(clear, 0, 1.5)).lerp(light.mean((2, 3), keepdim=True), uniform(clear, 0, 0.7))
@@ -108,7 +110,7 @@ def smoke(clear: Tensor, patchy: bool) -> Shot:
         depth = uniform(clear, 0.3, 1.9) * (uniform(clear, 0.1, 0.4) * field(clear, 2)).exp()
     air = resize(air, size_of(clear))
     # What stays opaque fades to the scene's own tone, where a bright patch would catch the eye.
-    kept = torch.lerp(resize(blur(small, 8), size_of(clear)), air, 0.25)
+    kept = torch.lerp(resize(blur(resize(scene, _SMALL) ** 0.5, 8) ** 2, size_of(clear)), air, 0.15)
     shining = None if patchy else uniform(clear, 0, 3) * smoothstep(luminance(scene), 0.6, 1.0) * (-depth).exp()
     return Shot(scene, depth, air, kept, Response.draw(clear, (0.8, 0.98)), lamps=shining)
 
