@@ -20,6 +20,19 @@ def clipped_hue(picture: Tensor) -> tuple[Tensor, Tensor]:
     return blur(clipped, 1.5), shift - shift.amax(1, keepdim=True)
 
 
+def glow_hue(picture: Tensor) -> Tensor:
+    """The colour, with 1 for its highest channel, of the brightest light nearby that no shoulder has yet paled."""
+    peak = picture.amax(1, keepdim=True)
+    weighted = picture * (peak.square() + 1e-4) * (1.0001 - smoothstep(peak, 0.55, 0.85))
+    outskirts = blur(weighted, 5) + 0.1 * blur(weighted, 14)
+    # Clipping only ever pales a colour, so a glow is at least as deep as it looks.
+    return _hue(_hue(outskirts).minimum(_hue(blur(picture, 2))))
+
+
+def _hue(color: Tensor) -> Tensor:
+    return (color + 1e-6) / (color.amax(1, keepdim=True) + 1e-6)
+
+
 def depth_in_white(picture: Tensor) -> tuple[Tensor, Tensor]:
     """How deep each pixel lies in a white patch, and that depth over the greatest nearby, both from 0 to 1.
 

@@ -1,7 +1,9 @@
 """Losses for lamps and for empty air. Most need no target, so they can be taken on real photos."""
 
+import torch
 from torch import Tensor
 
+from beyondhaze_core.imaging.clipping import glow_hue
 from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import blur, dilate
 from simulation.draws import coordinates
@@ -24,13 +26,20 @@ def empty_air(hazy: Tensor) -> Tensor:
     return (1 - smoothstep(detail, 0.002, 0.008)) * smoothstep(grey / (closed + 1e-3), 0.82, 0.95) * above_ground
 
 
-def glow_hue_error(hazy: Tensor, result: Tensor) -> Tensor:
-    """Clipping turns a sodium glow yellow, and dimming then turns it olive. It should have the hue of its outskirts."""
-    around = _chroma(blur(hazy * hazy.amax(1, keepdim=True), 3))
-    direction = around / (around.square().sum(1, keepdim=True) + 1e-4).sqrt()
-    color = _chroma(result)
-    stray = color - direction * (color * direction).sum(1, keepdim=True).relu()
-    return (_nearly_clipped(hazy) * stray.abs()).mean()
+def with_true_hue(hazy: Tensor, dimmed: Tensor) -> Tensor:
+    """Clipping turns a sodium glow yellow, and dimming then turns it olive. This gives it the hue of its outskirts.
+
+    Towards white the colour pales as it does in a camera. Lit walls and signs have detail, and keep their own colour.
+    """
+    grey, peak = luminance(hazy), dimmed.amax(1, keepdim=True)
+    smooth = 1 - smoothstep(blur((grey - blur(grey, 1)).abs(), 1.5), 0.02, 0.05)
+    zone = blur(smoothstep(hazy.amax(1, keepdim=True), 0.65, 0.9) * smooth, 1)
+    color = glow_hue(hazy) ** (1.2 * (1 - smoothstep(luminance(dimmed), 0.55, 1.0)))
+    return torch.lerp(dimmed, color * (1.1 * peak).clamp_max(1), zone)
+
+
+def glow_color_error(hazy: Tensor, result: Tensor, reference: Tensor) -> Tensor:
+    return (_nearly_clipped(hazy) * _chroma(result - reference).abs()).mean()
 
 
 def _nearly_clipped(hazy: Tensor) -> Tensor:

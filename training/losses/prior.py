@@ -10,7 +10,7 @@ from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.prior.base import Prior
 from beyondhaze_core.prior.compact import CompactPrior, Decisions
 from beyondhaze_core.prior.curves import dim_glow, stretch, stretch_terms
-from losses.nights import empty_air, glow_hue_error, lamp_error
+from losses.nights import empty_air, glow_color_error, lamp_error, with_true_hue
 from losses.pictures import blotches, color_error, halos, paired_loss, rings
 from simulation.prior_batches import PriorBatch
 
@@ -74,6 +74,7 @@ def _real_losses(photos: Tensor, result: Tensor, decided: Decisions, teacher: Pr
     with torch.no_grad():
         glow = resize(0.7 * blur(decided.glow[nights], 3), size_of(photos)).exp()
         taught = _halved(teacher.whole(dim_glow(photos[nights], *glow.chunk(2, dim=1)))[0])
+        taught = with_true_hue(hazy[nights], taught)
     # More fog hides nothing new at this size, so the result should be as clear as that of the thinner photo.
     thin, thick = result[nights.stop :].chunk(2)
     # A sky with no trace of detail hides whatever is behind it.
@@ -84,7 +85,7 @@ def _real_losses(photos: Tensor, result: Tensor, decided: Decisions, teacher: Pr
         "smooth": 1.5 * ringing.mean() + 7 * ringing[nights].mean() + 0.05 * halos(hazy, result, hazy)[nights].mean(),
         "thick": 0.04 * paired_loss(thick, thin.detach()).mean(),
         "lost": 0.006 * (hidden * (F.softplus(-decided.lost) + F.softplus(decided.transmission))).mean(),
-        "hue": 1.5 * glow_hue_error(hazy[nights], result[nights]),
+        "hue": 1.2 * glow_color_error(hazy[nights], result[nights], taught),
     }
 
 

@@ -53,6 +53,12 @@ def planted_lamps(like: Tensor, color: Tensor, prominent: bool) -> Lamps:
     peak = lit * log_uniform(like, 2.5 if prominent else 0.8, 11) * log_uniform(like, 0.5, 1.5, _COUNT)
     radius = (0.003 + width * uniform(like, 0.08, 0.2)).square()
     cores = 30 * lit / (1 + (squared / radius).square().square())
+    # Lanterns and signs are wide, and have an outline that their own glow is too weak to hide.
+    wide = chance(like, 0.3, _COUNT) * (width < 0.05)
+    halves = (width * log_uniform(like, 0.35, 1.1, _COUNT) for _ in range(2))
+    inside = (half - x.abs() for half, x in zip(halves, (down, across + each(-0.3, 0.3) * down), strict=True))
+    cores = torch.lerp(cores, 8 * lit * (0.7 * like.shape[3] * torch.minimum(*inside)).clamp(0, 1) ** 3, wide)
+    peak = torch.lerp(peak, peak.clamp_max(1.3), wide)
     glow = peak * (-uniform(like, 0.7, 1.35) * (squared / width**2).log1p()).exp()
     steepness = down * (squared + radius).rsqrt()
     cone = 0.2 + 1.5 * torch.sigmoid(log_uniform(like, 4, 20) * (steepness - uniform(like, 0, 0.8)))
