@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import repeat
 
 import torch
 from torch import Tensor
 
 from ..defaults import MAX_STRENGTH, MAX_VEIL
 from ..imaging.color import colorfulness
-from ..imaging.resample import enlarged_bands, resize
+from ..imaging.resample import resize
 from ..imaging.tensors import check_setting, size_of
 from ..progress import Progress, portion
 from .base import Prior
@@ -52,16 +51,15 @@ def faithful_bands(
     dehazed, lost = prior.restore_whole(preview, maps)
     finish, source = Finish.between(preview, dehazed, controls.brightness, controls.keep_color), photo
     if denoiser is not None:
-        cast = None if finish.cast is None else resize(finish.cast, _PREVIEW)
-        dehazed, nudged = (finish(x, cast) for x in (dehazed, prior.restore_whole(preview - _NUDGE, maps)[0]))
+        tone = resize(finish.maps, _PREVIEW)
+        dehazed, nudged = (finish(x, tone) for x in (dehazed, prior.restore_whole(preview - _NUDGE, maps)[0]))
         share = controls.denoise * noise_share(
             preview, dehazed, (dehazed - nudged).mean(1, keepdim=True) / _NUDGE, lost
         )
         source = denoised(photo, share, denoiser, float(colorfulness(preview)), portion(progress, 0, 0.8))
         progress = portion(progress, 0.8, 1)
-    casts = repeat(None) if finish.cast is None else (band for _, band in enlarged_bands(finish.cast, size_of(photo)))
-    for (rows, restored, lost), cast in zip(prior.restore(source, maps), casts, strict=False):
-        yield rows, _at_strength(photo[..., rows, :], finish(restored, cast), controls.strength), lost
+    for (rows, restored, lost), tone in zip(prior.restore(source, maps), finish.bands(size_of(photo)), strict=False):
+        yield rows, _at_strength(photo[..., rows, :], finish(restored, tone), controls.strength), lost
         progress(rows.stop / photo.shape[2])
 
 

@@ -1,60 +1,91 @@
 """Gives a dehazed picture back some of the photo's brightness and colour."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 
+import torch
 from torch import Tensor
 
 from ..imaging.color import luminance
-from ..imaging.resample import blur, resize
+from ..imaging.resample import Size, blur, enlarged_bands, resize
 from .curves import dim_glow
 
 _MOST_LIFT = 8.0
-_COLOR_SIDE = 32
+_COLOR_SIDE, _TERMS_SIDE = 32, 128
+# The spread of an edge, over its place's brightness.
+_EDGE = 0.17
+# At a clarity of 1, detail keeps its contrast exactly.
+_MOST_DETAIL, _CLARITY = 0.06, 1.8
 
 
 @dataclass(frozen=True)
 class Finish:
     lift: float
     """`brighten`'s gain."""
-    cast: Tensor | None
-    """A small map ``[1, 3, h, w]`` of gains that bring back the photo's hues."""
+    maps: Tensor
+    """Small: the picture's `detail_terms`, then any three gains that bring back the photo's hues."""
 
     @classmethod
     def between(cls, photo: Tensor, dehazed: Tensor, brightness: float, keep_color: float) -> "Finish":
         """From small copies of a photo and of its result, each ``[1, 3, h, w]``."""
         lift = _lift(photo[..., ::3, ::3], dehazed[..., ::3, ::3], brightness) if brightness else 1.0
         if not keep_color:
-            return cls(lift, None)
+            return cls(lift, detail_terms(dehazed))
         broad = (blur(resize(x, (_COLOR_SIDE, _COLOR_SIDE)), 1.5) + 0.004 for x in (photo, dehazed))
         wanted, got = (x / luminance(x) for x in broad)
-        return cls(lift, (wanted / got).clamp(0.25, 4) ** keep_color)
+        cast = resize((wanted / got).clamp(0.25, 4) ** keep_color, (_TERMS_SIDE, _TERMS_SIDE))
+        return cls(lift, torch.cat([detail_terms(cast * resize(dehazed, (_TERMS_SIDE, _TERMS_SIDE))), cast], dim=1))
 
-    def __call__(self, picture: Tensor, cast: Tensor | None) -> Tensor:
-        """``cast`` is this finish's own, enlarged to ``picture``."""
-        if cast is not None:
-            picture = dim_glow(picture, cast, picture.new_tensor(4.0)).clamp_(0, 1)
-        return picture if self.lift == 1 else brighten(picture, self.lift)
+    def bands(self, size: Size) -> Iterator[Tensor]:
+        """``maps`` for each band of a picture of ``size``."""
+        if self.lift == 1 and self.maps.shape[1] == 2:
+            return repeat(self.maps)
+        return (band for _, band in enlarged_bands(self.maps, size))
+
+    def __call__(self, picture: Tensor, maps: Tensor) -> Tensor:
+        """``maps`` are this finish's own, enlarged to ``picture``."""
+        if maps.shape[1] > 2:
+            picture = dim_glow(picture, maps[:, 2:], picture.new_tensor(4.0)).clamp_(0, 1)
+        return picture if self.lift == 1 else brighten(picture, self.lift, maps[:, :2])
 
 
-def brighten(picture: Tensor, gain: float | Tensor) -> Tensor:
-    """``x (1 + (g - 1) (1 - v) / (1 + (g + 1) v))``, where ``v`` is the pixel's highest channel.
+def detail_terms(picture: Tensor) -> Tensor:
+    """Small maps ``a`` and ``b``, for which ``a v - b`` is the detail of the highest channel ``v``.
 
-    Shadows get the whole ``gain`` g and highlights almost none, so glows do not grow back. Hues stay as they are.
+    This is the guided filter. Beside an edge that is strong for its place, both are 0, so that it gets no halo.
+    """
+    high = resize(picture, (_TERMS_SIDE, _TERMS_SIDE)).amax(1, keepdim=True).clamp_min(0)
+    mean, square = blur(torch.cat([high, high * high], dim=1), 1.2).chunk(2, dim=1)
+    share = 1 / (1 + ((square - mean * mean) / (_EDGE * mean + 0.005).square()).square())
+    return blur(torch.cat([share, share * mean], dim=1), 1.0)
+
+
+def brighten(picture: Tensor, gain: float | Tensor, terms: Tensor) -> Tensor:
+    """``x (1 + (g - 1) (1 - v)² / (1 + (g + 1) v))``, where ``v`` is the pixel's highest channel less its detail.
+
+    Shadows get the whole ``gain`` g and highlights none, so glows do not grow back. Hues stay as they are. With the
+    detail left in, the curve would flatten the mid-tones, which looks like haze. ``terms`` are the `detail_terms`.
     """
     high = picture.amax(1, keepdim=True)
-    return picture * ((gain + 2 * high) / (1 + (gain + 1) * high))
+    detail = (terms[:, :1] * high).sub_(terms[:, 1:2]).clamp_(-_MOST_DETAIL, _MOST_DETAIL)
+    smooth = high.sub(detail, alpha=_CLARITY).clamp_(0, 1)
+    return (picture * _ratio(smooth, gain)).clamp_max_(1)
+
+
+def _ratio(high: Tensor, gain: float | Tensor) -> Tensor:
+    return (1 - high).square_().div_(high * (gain + 1) + 1).mul_(gain - 1).add_(1)
 
 
 def _lift(photo: Tensor, dehazed: Tensor, brightness: float) -> float:
-    """The gain that takes the mid-tones a share ``brightness`` of the way back up to the photo's."""
+    """The gain that takes the mid-tones a share ``brightness`` of the way back up to the photo's, counted in stops."""
     middle = _mid_tones(dehazed)
     before, now = (float(luminance(x).mean()) for x in (_mid_tones(photo), middle))
     if now >= before:
         return 1.0
-    wanted, high = now + brightness * (before - now), float(middle.amax(1).mean())
+    more, high = (before / max(now, 1e-4)) ** brightness - 1, float(middle.amax(1).mean())
     # `brighten`'s formula, solved for the gain.
-    ratio = wanted / max(now, 1e-4)
-    return min((ratio * (1 + high) - 2 * high) / max(1 - ratio * high, 1e-3), _MOST_LIFT)
+    return min(1 + more * (1 + 2 * high) / max((1 - high) ** 2 - more * high, 1e-3), _MOST_LIFT)
 
 
 def _mid_tones(picture: Tensor) -> Tensor:
