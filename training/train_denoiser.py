@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from safetensors.torch import load_file
 from torch import Tensor
 
-from beyondhaze_core.files.models import load_as, save_model
+from beyondhaze_core.files.models import save_model
 from beyondhaze_core.imaging.color import luminance
 from beyondhaze_core.prior.denoiser import Denoiser
 from data.photos import Photos
@@ -33,12 +34,12 @@ class DenoiserTask(Task):
             return noisy_crops(self.sharp, self.noise, count, size)
 
     def forward(self) -> dict[str, Tensor]:
-        noisy, clean = crops = self.draw(self.batch, _CROP)
+        noisy, clean, floor = crops = self.draw(self.batch, _CROP)
         with torch.autocast(noisy.device.type, enabled=False):
             noise = noisy - clean
             unwanted = noise - _GRAIN_IN_TEXTURE * masked_by_texture(crops) * luminance(noise)
         # In units of each crop's own noise, since dehazing can make the faintest of it plain.
-        error = (self.denoiser(noisy) - unwanted) / (noise.std((1, 2, 3), keepdim=True) + 0.002)
+        error = (self.denoiser(noisy, floor) - unwanted) / (noise.std((1, 2, 3), keepdim=True) + 0.002)
         # The eye forgives soft colour, but not speckles of it.
         speckles = (error - error.mean(1, keepdim=True)).abs().mean()
         pixels = error.abs().mean() + 0.5 * error.square().mean()
@@ -48,9 +49,9 @@ class DenoiserTask(Task):
         return muon_groups(self.denoiser.parameters(), lr)
 
     def preview(self) -> list[list[Tensor]]:
-        noisy, clean = self.draw(8, 128)
+        noisy, clean, floor = self.draw(8, 128)
         mean = clean.mean((2, 3), keepdim=True)
-        return [list(0.5 + 5 * (x - mean)) for x in (noisy, noisy - self.denoiser(noisy), clean)]
+        return [list(0.5 + 5 * (x - mean)) for x in (noisy, noisy - self.denoiser(noisy, floor), clean)]
 
     def export(self, path: Path) -> None:
         save_model(self.denoiser, path)
@@ -68,7 +69,10 @@ def main() -> None:
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)
-    denoiser = load_as(Denoiser, options.init) if options.init else Denoiser()
+    denoiser = Denoiser()
+    if options.init:
+        denoiser.floor.weight.data.mul_(0.05)
+        denoiser.load_state_dict(load_file(options.init), strict=False)
     task = DenoiserTask(denoiser, Photos.from_folders(options.sharp), real_noise(options.originals), options.batch)
     train(task, schedule, options.out)
 

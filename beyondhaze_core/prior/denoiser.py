@@ -10,6 +10,26 @@ from ..imaging.tensors import size_of
 
 REACH = 32
 """Pixels further away than this hardly change an estimate, so tiles need no wider margin."""
+_BLOCK, _BLOCKS_ACROSS = 24, 28
+
+
+def roughness(blocks: Tensor) -> Tensor:
+    """The mean size of the fine variation in each of ``blocks`` ``[N, 3, h, w]``, as ``[N, 1, 1, 1]``."""
+    grey = blocks.mean(1, keepdim=True)
+    # Second differences ignore gradients. Their step is two pixels, since a phone's noise comes in clumps.
+    down = grey[..., 4:, 2:-2] + grey[..., :-4, 2:-2]
+    return (grey[..., 2:-2, 2:-2] - (down + grey[..., 2:-2, 4:] + grey[..., 2:-2, :-4]) / 4).abs().mean((2, 3), True)
+
+
+def noise_floor(photo: Tensor) -> Tensor:
+    """The `roughness` of the plainer parts of ``photo`` ``[1, 3, H, W]``. What is far rougher than this is texture."""
+    blocks = pad_to_multiple(photo, _BLOCK) if min(size_of(photo)) < _BLOCK else photo
+    for axis in (2, 3):
+        blocks = blocks.unfold(axis, _BLOCK, max(_BLOCK // 2, blocks.shape[axis] // _BLOCKS_ACROSS))
+    blocks = blocks[0].flatten(1, 2).transpose(0, 1)
+    # Clipping wipes out the noise.
+    exposed = blocks[(blocks.mean((1, 2, 3)) - 0.5).abs() < 0.44]
+    return roughness(exposed if len(exposed) else blocks).quantile(0.12).view(1, 1, 1, 1)
 
 
 class _Block(nn.Module):
@@ -40,6 +60,7 @@ class Denoiser(StoredModel):
             for fine, coarse, blocks in ((half, quarter, 1), (quarter, eighth, 1), (eighth, sixteenth, 2))
         )
         self.tone = nn.Conv2d(3, eighth, 1)
+        self.floor = nn.Conv2d(1, quarter, 1, bias=False)
         self.up = nn.ModuleList(
             nn.Sequential(_Block(coarse), nn.ConvTranspose2d(coarse, fine, 2, 2))
             for coarse, fine in ((sixteenth, eighth), (eighth, quarter), (quarter, half))
@@ -48,8 +69,8 @@ class Denoiser(StoredModel):
         self.leave.weight.data.mul_(0.1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, image: Tensor) -> Tensor:
-        """The noise in ``image`` ``[B, 3, H, W]``."""
+    def forward(self, image: Tensor, floor: Tensor) -> Tensor:
+        """The noise in ``image`` ``[B, 3, H, W]``, which is part of a photo with the `noise_floor` ``floor``."""
         height, width = size_of(image)
         with torch.autocast(image.device.type, enabled=False):
             blocks = F.pixel_unshuffle(pad_to_multiple(image, 16).contiguous(memory_format=torch.channels_last), 2)
@@ -62,9 +83,9 @@ class Denoiser(StoredModel):
             seen = detail * self.scale
             seen = seen * seen.abs().add_(0.5).rsqrt_()
         skips = [self.enter(seen)]
-        for stage in self.down:
-            x = stage(skips[-1])
-            skips.append(x + self.tone(2 * tone - 1) if x.shape[2] == tone.shape[2] else x)
+        hints = self.floor((floor + 3e-4).log() + 6), self.tone(2 * tone - 1), 0
+        for stage, hint in zip(self.down, hints, strict=True):
+            skips.append(stage(skips[-1]).add_(hint))
         x = skips.pop()
         for stage in self.up:
             x = stage(x).add_(skips.pop())

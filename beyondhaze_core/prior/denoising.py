@@ -9,7 +9,7 @@ from ..imaging.color import luminance, smoothstep
 from ..imaging.resample import blur, dilate, resize
 from ..imaging.tensors import check_output, size_of
 from ..progress import Progress
-from .denoiser import REACH, Denoiser
+from .denoiser import REACH, Denoiser, noise_floor
 
 # On a CPU a tile's features stay in the cache; an accelerator wants few, large launches.
 _TILE_CPU, _TILE_ACCELERATOR = 640, 2048
@@ -39,13 +39,14 @@ def denoised(photo: Tensor, share: Tensor, denoiser: Denoiser, colorful: float, 
     height, width = size_of(photo)
     share, clean = resize(share, (height, width)), torch.empty_like(photo, memory_format=torch.contiguous_format)
     side = _TILE_CPU if photo.device.type == "cpu" else _TILE_ACCELERATOR
+    floor = noise_floor(photo)
     corners = list(product(range(0, height, side), range(0, width, side)))
     for index, (top, left) in enumerate(corners):
         inner = (..., slice(top, top + side), slice(left, left + side))
         clean[inner] = photo[inner]
         if share[inner].max() > 0.02:
             up, back = min(top, REACH), min(left, REACH)
-            noise = denoiser(photo[..., top - up : top + side + REACH, left - back : left + side + REACH])
+            noise = denoiser(photo[..., top - up : top + side + REACH, left - back : left + side + REACH], floor)
             check_output(noise[..., ::16, ::16], "The denoiser")
             if colorful < 0.99:
                 noise = torch.lerp(noise.mean(1, keepdim=True), noise, colorful)

@@ -11,6 +11,7 @@ from torch import Tensor
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import blur
+from beyondhaze_core.prior.denoiser import roughness
 from data.photos import Photos, find_photos
 from simulation.camera import jpeg, soften
 from simulation.draws import blob, chance, field, log_uniform, uniform
@@ -22,6 +23,8 @@ _PATCH, _PATCHES_PER_PHOTO = 192, 10
 class NoisyCrops(NamedTuple):
     noisy: Tensor
     clean: Tensor
+    floor: Tensor
+    """What `noise_floor` might say of the whole photo."""
 
 
 def real_noise(folders: Sequence[Path]) -> Photos:
@@ -45,7 +48,7 @@ def real_noise(folders: Sequence[Path]) -> Photos:
 def noisy_crops(sharp: Photos, noise: Photos, count: int, size: int) -> NoisyCrops:
     """Large photos are soft at 100%, so most crops are enlarged."""
     scene = torch.cat(
-        [sharp.crops(1, size, (shrink, shrink)) for shrink in torch.empty(count).uniform_(-1.1, 0.7).exp().tolist()]
+        [sharp.crops(1, size, (shrink, shrink)) for shrink in torch.empty(count).uniform_(-1.1, 1.0).exp().tolist()]
     )
     scene = torch.lerp(scene, uniform(scene, 0, 0.2), posts(scene) * chance(scene, 0.15))
     air = (
@@ -61,12 +64,14 @@ def noisy_crops(sharp: Photos, noise: Photos, count: int, size: int) -> NoisyCro
     clean = (clean + soften(points, uniform(scene, 0.5, 1.3), 3)).clamp(0, 1)
 
     grain = torch.lerp(_made_up_noise(clean), 16 * (noise.crops(count, size, (0.75, 1.25)) - 0.5), chance(scene, 0.5))
-    amount = log_uniform(scene, 0.001, 0.02) * chance(scene, 0.9) * (1 - uniform(scene, -0.3, 0.7) * luminance(clean))
+    amount = log_uniform(scene, 0.0006, 0.02) * chance(scene, 0.9) * (1 - uniform(scene, -0.3, 0.7) * luminance(clean))
     # The blocks of a JPEG lie anywhere in a photo that has been cropped since.
     shift = torch.randint(16, (2,)).tolist()
     noisy = F.pad(clean + amount * grain, (shift[0], 0, shift[1], 0), mode="reflect").clamp(0, 1)
     noisy = jpeg(noisy, 100 - 38 * uniform(scene, 0, 1) ** 2)[..., shift[1] :, shift[0] :]
-    return NoisyCrops(noisy, clean)
+    # The plainest parts of a photo may have been smoothed more than the rest. Some photos have no plain part at all.
+    misjudged = log_uniform(scene, 0.35, 1.1) * log_uniform(scene, 1, 5) ** chance(scene, 0.15)
+    return NoisyCrops(noisy, clean, misjudged * roughness(torch.lerp(noisy - clean, amount * grain, 0.5)))
 
 
 def masked_by_texture(crops: NoisyCrops) -> Tensor:
