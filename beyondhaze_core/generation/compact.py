@@ -8,16 +8,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..files.models import StoredModel
-from ..imaging.clipping import depth_in_white, surroundings
+from ..imaging.clipping import depth_in_white, glow_hue
 from ..imaging.color import smoothstep
-from ..imaging.resample import blur, dilate, resize
+from ..imaging.resample import blur, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress
 from . import prompts
 from .base import AttentionTap, Tile, TileLayout
+from .smaller_glow import SmallerGlow, rounded
 
 _PROMPT = 32
 _HEADS = 2
+_BINOMIAL = [[a * b / 16 for a in (1, 2, 1)] for b in (1, 2, 1)]
 
 
 class _Block(nn.Module):
@@ -59,7 +61,7 @@ class CompactGenerator(StoredModel):
     layout = TileLayout(max_pixels=1280 * 960, tile=2**14, overlap=64, multiple=1)
     lora_targets = r"attention\.(query|key|value|out)|(down|up)\.\d\.(conv1|conv2|prompt)"
 
-    def __init__(self, widths: Sequence[int] = (16, 32, 48, 64), side: int = 256, most_dimming: float = 0.75) -> None:
+    def __init__(self, widths: Sequence[int] = (16, 32, 48, 64), side: int = 256, most_dimming: float = 0.9) -> None:
         super().__init__(widths=list(widths), side=side, most_dimming=most_dimming)
         self.side, self.most_dimming = side, most_dimming
         self.words = nn.Sequential(nn.Linear(len(prompts.WORDS), _PROMPT), nn.SiLU())
@@ -69,15 +71,24 @@ class CompactGenerator(StoredModel):
         self.attention, self.middle = _SelfAttention(widths[-1]), _Block(widths[-1])
         self.widen = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(_Block(width) for width in widths[:-1])
-        self.leave = nn.Conv2d(widths[0], 6, 1)
+        self.leave = nn.Conv2d(widths[0], 9, 1)
         for parameter in self.leave.parameters():
             nn.init.zeros_(parameter)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(
-        self, texts: Sequence[str], hazy: Tensor, faithful: Tensor, lost: Tensor, tap: AttentionTap | None = None
+        self,
+        texts: Sequence[str],
+        hazy: Tensor,
+        faithful: Tensor,
+        lost: Tensor,
+        tap: AttentionTap | None = None,
+        level: float = 1.0,
     ) -> Tensor:
-        """The picture that each of ``texts`` asks for, at the size of ``faithful``."""
+        """The picture that each of ``texts`` asks for, at the size of ``faithful``.
+
+        Below a ``level`` of 1, lamps are painted larger and detail is firmed up less.
+        """
         device, square = faithful.device.type, (self.side, self.side)
         with torch.autocast(device, enabled=False):
             seen_hazy, seen, seen_lost = (resize(x, square) for x in (hazy, faithful, lost))
@@ -86,45 +97,10 @@ class CompactGenerator(StoredModel):
             inputs = self._inputs(seen_hazy, seen, seen_lost, resize(torch.cat([depth, centre], dim=1), square))
         head = self._unet(inputs, self.words(prompts.words_in(texts).to(faithful)), tap)
         with torch.autocast(device, enabled=False):
-            floor, dimming, lamp = self._smaller_glow(head[:, 3:], base, centre)
-            # Faint shapes gain form through gains on the picture's own bands. A free change would paint blotches.
-            gains = 3 * torch.sigmoid(3 * head[:, :3] - 3) * (1 - dimming)
-            grey = base.mean(1, keepdim=True)
-            near, wide = blur(grey, 1.5), blur(grey, 4)
-            form = gains[:, 1:2] * _faint(grey - near) + gains[:, 2:] * _faint(near - wide)
-            # Only a wide white patch is dimmed pixel by pixel. Elsewhere the glow's smooth part is subtracted, which
-            # morphological opening gives, so that small lamps and the detail under the glow keep their contrast.
-            blown = blur(smoothstep(dilate(depth, 2), 0.08, 0.25), 1.2)
-            smooth = blur(dilate(-dilate(-base, 2), 2), 1.2)
-            spill = (1 - blown) * (dimming * (smooth - floor) - lamp).relu()
-            small = (
-                grey,
-                floor,
-                blown * dimming,
-                gains[:, :1],
-                _rounded(form + blown * lamp),
-                spill,
-                smooth.mean(1, True),
-            )
-            grey, floor, dimming, sharpening, added, spill, smooth = (resize(x, size_of(faithful)) for x in small)
-            own = faithful.mean(1, keepdim=True)
-            # A small lamp stands far above the glow round it, and keeps all its light.
-            picture = torch.addcmul(faithful + added, spill, smoothstep(own - smooth, 0.03, 0.25) - 1)
-            return picture.addcmul(sharpening, _faint(own - grey)).addcmul(dimming, (faithful - floor).relu(), value=-1)
-
-    def _smaller_glow(self, head: Tensor, base: Tensor, centre: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The light under each glow, the share of the glow to take away, and the lamp to paint in its middle.
-
-        All that is decided here is broad, so that the light still falls off steadily, with no ring.
-        """
-        dimming, width, narrowing = F.avg_pool2d(head, 2).chunk(3, dim=1)
-        dimming = F.max_pool2d(torch.sigmoid(3 * dimming - 3), 5, 1, 2) * self.most_dimming
-        broad = resize(blur(torch.cat([dimming, width, narrowing], dim=1), 3), size_of(base))
-        dimming, width, narrowing = broad.chunk(3, dim=1)
-        floor = torch.lerp(surroundings(base, 5), surroundings(base, 9), torch.sigmoid(2 * width))
-        # The lamp's weaker channels fall off sooner, which gives it a rim in the glow's colour.
-        power = (1.3 + 0.3 * torch.tanh(narrowing)).exp() * (floor.amax(1, keepdim=True) + 0.1) / (floor + 0.1)
-        return floor, dimming, dimming * (1 - floor) * (1.05 * centre).clamp(1e-3, 1) ** power
+            hue = glow_hue(F.avg_pool2d(seen_hazy, 2))
+            glow = SmallerGlow.of(head[:, 3:], base, hue, depth, centre, self.most_dimming, level)
+            gains = 3 * level**0.5 * torch.sigmoid(3 * head[:, :3] - 3) * (1 - glow.share)
+            return glow.applied(faithful) + _firmer_detail(faithful, base, gains)
 
     @staticmethod
     def _inputs(hazy: Tensor, faithful: Tensor, lost: Tensor, in_white: Tensor) -> Tensor:
@@ -155,19 +131,27 @@ class CompactGenerator(StoredModel):
     def generate(self, tile: Tile, level: float, progress: Progress, tap: AttentionTap | None = None) -> Tensor:
         # The low prompt is trained to give the faithful result, so `share` already runs between the two prompts.
         given = (x.to(self.weights_device) for x in (tile.hazy, tile.faithful, tile.lost))
-        picture: Tensor = self([prompts.HIGH if level > 0 else prompts.LOW], *given, tap)
+        picture: Tensor = self([prompts.HIGH if level > 0 else prompts.LOW], *given, tap, level)
         progress(1.0)
         return picture
 
     def share(self, level: float, lost: Tensor) -> Tensor | None:
-        return lost.new_full((1, 1, 1, 1), level) if level > 0 else None
+        # A glow that is half faded out is a grey collar, so the upper levels differ in the lamp's size instead.
+        return lost.new_full((1, 1, 1, 1), 1 - (1 - level) ** 2.5) if level > 0 else None
+
+
+def _firmer_detail(faithful: Tensor, base: Tensor, gains: Tensor) -> Tensor:
+    """Faint shapes gain form through ``gains`` on the picture's own bands. A free change would paint blotches."""
+    grey, own = base.mean(1, keepdim=True), faithful.mean(1, keepdim=True)
+    near, wide = blur(grey, 1.5), blur(grey, 4)
+    form = rounded(gains[:, 1:2] * _faint(grey - near) + gains[:, 2:] * _faint(near - wide))
+    grey, gain, form = (resize(x, size_of(own)) for x in (grey, gains[:, :1], form))
+    finest = own - F.conv2d(F.pad(own, (1, 1, 1, 1), mode="replicate"), own.new_tensor(_BINOMIAL)[None, None])
+    # The weakest of the finest detail is noise.
+    finest = finest * smoothstep(finest.abs(), 0, 0.012)
+    return form.addcmul(gain, _faint(own - grey) + _faint(2 * finest))
 
 
 def _faint(band: Tensor) -> Tensor:
     """``band`` with its strong edges held back, since more of those would be a halo."""
-    return band / (1 + 20 * band.abs())
-
-
-def _rounded(maps: Tensor) -> Tensor:
-    """Twice the size, without the creases that bilinear enlargement alone would leave round a lamp."""
-    return F.interpolate(maps, scale_factor=2, mode="bicubic")
+    return band / (1 + (16 * band).square())

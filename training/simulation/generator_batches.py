@@ -11,7 +11,7 @@ from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.prior.base import Prior
-from beyondhaze_core.prior.finish import Finish, brighten
+from beyondhaze_core.prior.finish import Finish, brighten, detail_terms
 from beyondhaze_core.progress import silent
 from data.scenes import Scenes
 from simulation.camera import jpeg
@@ -73,7 +73,11 @@ def _dehazed(hazy: Tensor, prior: Prior, glow: float = 1.0, veil: float = 1.0) -
     amounts = uniform(hazy, -0.1, 0.9).clamp_min(0).flatten().tolist()
     lifts = [Finish.between(*pair, 0).lift for pair in zip(hazy.split(1), dark.split(1), amounts, strict=True)]
     gain = hazy.new_tensor(lifts).view(-1, 1, 1, 1)
-    return brighten(dark, gain), lost, gain
+    return _brightened(dark, gain), lost, gain
+
+
+def _brightened(picture: Tensor, gain: Tensor) -> Tensor:
+    return brighten(picture, gain, resize(detail_terms(picture), size_of(picture)))
 
 
 def _staying(hazy: Tensor, prior: Prior, text: str, glow: float = 1.0) -> GeneratorBatch:
@@ -85,14 +89,14 @@ def _revealing(shot: Shot, prior: Prior, veil: float = 1.0) -> GeneratorBatch:
     # Shrinking a photo to this size averages most of its noise away, unless the photo was small to begin with.
     hazy = torch.lerp(shot.hazy, jpeg(shot.hazy, uniform(shot.hazy, 90, 100)), 0.5 * chance(shot.hazy, 0.5))
     faithful, lost, gain = _dehazed(hazy, prior, veil=veil)
-    revealed = brighten(shot.revealed(keep_veil=not veil), gain)
-    reference = brighten(shot.clear() if veil else shot.without_glow(), gain)
+    revealed = _brightened(shot.revealed(keep_veil=not veil), gain)
+    reference = _brightened(shot.clear() if veil else shot.without_glow(), gain)
     glowing = torch.zeros_like(lost) if shot.glow is None else smoothstep(luminance(shot.glow), 0.25, 0.9)
     # Away from glows, the target adds only what was revealed. The prior's own errors there are beyond guessing.
     repainted = with_tone_of(faithful, revealed, reference, 1.01 - glowing)
     target = torch.lerp(faithful + revealed - reference, repainted, glowing)
     # Haze also softens what it lets through, so the target's faint detail is a little crisper than the photo's was.
     detail = (faithful - resize(F.avg_pool2d(faithful, 2), size_of(faithful))) * (1 - glowing)
-    crisper = veil * 0.9 * (1 - shot.transmission()) * detail / (1 + 15 * detail.abs().mean(1, keepdim=True))
+    crisper = veil * 1.6 * (1 - shot.transmission() ** 2) * detail / (1 + (16 * detail.mean(1, keepdim=True)).square())
     texts = [prompts.HIGH] * len(hazy)
     return GeneratorBatch(hazy, faithful, lost, (target + crisper).clamp(0, 1), 1 + 4 * glowing, texts)
