@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor
 
-from beyondhaze_core.files.models import save_model
+from beyondhaze_core.files.models import load_as, save_model
 from beyondhaze_core.imaging.color import luminance
 from beyondhaze_core.prior.denoiser import Denoiser
 from data.photos import Photos
@@ -69,10 +68,7 @@ def main() -> None:
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)
-    denoiser = Denoiser()
-    if options.init:
-        denoiser.floor.weight.data.mul_(0.05)
-        denoiser.load_state_dict(load_file(options.init), strict=False)
+    denoiser = load_as(Denoiser, options.init) if options.init else Denoiser()
     task = DenoiserTask(denoiser, Photos.from_folders(options.sharp), real_noise(options.originals), options.batch)
     train(task, schedule, options.out)
 
