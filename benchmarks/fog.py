@@ -15,12 +15,14 @@ from torch import Tensor
 
 from beyondhaze_core import add_fog
 from beyondhaze_core.files import list_photos, read_rgb
+from beyondhaze_core.files.models import bundled
 from beyondhaze_core.files.sheets import save_sheet
 from beyondhaze_core.fog_options import METHODS
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.networks.gridnet import GridNet
 from beyondhaze_core.quality.measures import at_measuring_size, psnr
 from beyondhaze_core.quality.report import as_markdown
+from fog_depth import placement
 
 DENSITIES = (0.2, 0.4, 0.6, 0.8)
 SAMPLE = Path(__file__).parents[1] / "samples" / "beyondhaze_night.jpg"
@@ -79,13 +81,14 @@ def write_sheets(data: Path, out: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?", help="holds pairs/, day/ and night/; without it, speed alone")
+    parser.add_argument("data", type=Path, nargs="?", help="the collection of photos; without it, speed alone")
     parser.add_argument("--split", default="test")
     parser.add_argument("--sheets", type=Path, help="a folder for contact sheets")
     options = parser.parse_args()
     print(speed(), end="\n\n", flush=True)
     if options.data:
-        print(likeness(options.data, options.split))
+        print(likeness(options.data, options.split), end="\n\n", flush=True)
+        print(as_markdown(placement(options.data, bundled("fog", torch.device("cpu")))))
         if options.sheets:
             write_sheets(options.data, options.sheets)
 

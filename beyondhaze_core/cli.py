@@ -121,7 +121,7 @@ def _dehaze_options(command: argparse.ArgumentParser) -> None:
     _path(command, "--mask", f"a mask, white where to dehaze: {_ONE_OR_EACH}")
     _path(command, "--protect", f"a mask, white where nothing may be invented: {_ONE_OR_EACH}")
     _path(command, "--painting", f"a clear picture from any model, to merge in: {_ONE_OR_EACH}")
-    command.add_argument("--sequence", action="store_true", help="steady a folder's photos as a video's frames are")
+    _sequence_option(command)
     methods = defaults.MAP_METHODS
     command.add_argument("--map-method", choices=methods, default=methods[0], help="of --map (%(default)s)")
     _file_options(
@@ -142,6 +142,10 @@ def _dehaze_options(command: argparse.ArgumentParser) -> None:
     models.add_argument("--steps", type=_within(int, 1, 1000), metavar="N", help="sampling steps with a LoRA")
 
 
+def _sequence_option(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--sequence", action="store_true", help="steady a folder's photos as a video's frames are")
+
+
 def _fog_options(command: argparse.ArgumentParser) -> None:
     _setting(command, "--density", fog_options.DENSITY, "how thick the fog is")
     command.add_argument("--method", choices=fog_options.METHODS, default=fog_options.METHODS[0], help="(%(default)s)")
@@ -152,7 +156,14 @@ def _fog_options(command: argparse.ArgumentParser) -> None:
     _setting(command, "--patchiness", fog_options.PATCHINESS, "from even fog to banks with gaps")
     _setting(command, "--ground", 0, "how low the fog lies")
     _setting(command, "--drift", 0, "how fast patches move from one frame of a video or folder to the next")
-    _path(command, "--depth", f"a depth map, white where near: {_ONE_OR_EACH}")
+    _setting(command, "--start", 0, "the share of the scene's depth that stays clear")
+    _setting(command, "--shafts", 0, "rays from the sun or a lamp, and cones under street lamps")
+    _path(command, "--holdout", f"a mask, white on a subject to keep in front of the fog: {_ONE_OR_EACH}")
+    _path(command, "--depth", f"a depth map or a render's depth pass, at any scale: {_ONE_OR_EACH}")
+    types = fog_options.DEPTH_TYPES
+    white = "white is near in disparity, and far in distance (%(default)s)"
+    command.add_argument("--depth-type", choices=types, default=types[0], help=white)
+    _sequence_option(command)
     _path(command, "--model", "a trained fog model, in place of the bundled one", "FILE")
     _file_options(command, transmission="the transmission mask")
 

@@ -52,16 +52,43 @@ class Fog(io.ComfyNode):
                 io.Image.Input(
                     "depth",
                     optional=True,
-                    tooltip="A depth map of any size, white for near. It replaces the estimated distance.",
+                    tooltip="A depth map or a render's depth pass, of any size and scale. It replaces the estimated "
+                    "distance. White is near, unless depth_type says otherwise.",
                 ),
                 ModelSocket.Input("model", optional=True, tooltip="A fog model of your own, from Load Model."),
-                slider("ground", 0.0, "0 fills the air. 1 lies low, and leaves the top clear.", optional=True),
+                slider(
+                    "ground",
+                    0.0,
+                    "0 fills the air. 1 lies on the ground, pools in valleys, and leaves the sky clear.",
+                    optional=True,
+                ),
                 slider(
                     "drift",
                     0.0,
                     "How fast patches move across a batch. 1 crosses in 100 frames. "
                     "No effect on one picture, or at patchiness 0.",
                     optional=True,
+                ),
+                slider("start", 0.0, "The share of the scene's depth that stays clear, from the front.", optional=True),
+                slider(
+                    "shafts", 0.0, "Rays from the sun or a bright lamp, and cones under street lamps.", optional=True
+                ),
+                io.Mask.Input("holdout", optional=True, tooltip="White on a subject to keep in front of the fog."),
+                io.Combo.Input(
+                    "depth_type",
+                    list(fog_options.DEPTH_TYPES),
+                    default=fog_options.DEPTH_TYPES[0],
+                    optional=True,
+                    tooltip="disparity: white is near, as from a depth node. distance: white is far, as in a render's "
+                    "Z or mist pass. No effect without a depth map.",
+                ),
+                io.Boolean.Input(
+                    "sequence",
+                    default=True,
+                    optional=True,
+                    advanced=True,
+                    tooltip="Where the pictures of a batch continue one another, steady the fog and let it follow the "
+                    "camera. Off treats each as if it were alone.",
                 ),
             ],
             outputs=[
@@ -74,6 +101,6 @@ class Fog(io.ComfyNode):
     def execute(cls, image: Tensor, depth: Tensor | None = None, model: Any = None, **settings: Any) -> io.NodeOutput:
         photos = from_image(image)
         (fog,) = on_device(chosen(model, FogGenerator, "model", "fog"), pixels=photos[0, 0].numel())
-        nearness = from_optional_image(depth, "depth")
-        result = add_fog(photos, **settings, depth=nearness, model=fog, progress=node_progress())
+        values = from_optional_image(depth, "depth")
+        result = add_fog(photos, **settings, depth=values, model=fog, progress=node_progress())
         return io.NodeOutput(to_image(result.image), to_mask(result.transmission))

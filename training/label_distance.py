@@ -1,133 +1,77 @@
 """Label photos with distance and sky, for ``train_distance.py``.
 
-A few thousand marked points teach a regression on DINOv2's patch features, which then labels every pixel of every
-photo. In the marks file, a photo has four rows of five marks at the centres of a grid: 0 (nearest) to 8 (the far
-horizon), 9 for sky, and - where it is unclear. The bundled marks are model-labelled.
+The labels come from a pretrained depth model, through ``label_depth.py``. For pictures that it cannot read, --marks
+names a file of your own judgements instead: see ``data/distance_marks.py``.
 """
 
 import argparse
-import csv
-import math
+from functools import partial
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
-from transformers import AutoModel
 
-from beyondhaze_core.files import read_rgb, write_rgb
-from beyondhaze_core.fog.distance import SKY_LEVEL
-from beyondhaze_core.imaging.edges import snap
-from beyondhaze_core.imaging.resample import fit_long_side, fit_pixels, resize
+from beyondhaze_core.files import list_photos, read_rgb, write_rgb
+from beyondhaze_core.fog.depth import distance_of
+from beyondhaze_core.fog.distance import level_at
+from beyondhaze_core.imaging.color import smoothstep
+from beyondhaze_core.imaging.resample import blur, dilate, resize
 from beyondhaze_core.imaging.tensors import size_of
-from data.photos import find_photos, training_device
+from data.distance_marks import MarkedLabels
+from data.photos import find_photos
+from data.scenes import label_path
 from engine.loop import run_script
-
-MARK_GRID = (4, 5)
-LABEL_SIDE = 320
-_PATCH = 14
+from label_depth import label_photos
 
 
-class PatchFeatures:
-    """Unit-length DINOv2 features with each patch's height in the frame, ``[1, 385, h, w]``."""
-
-    def __init__(self) -> None:
-        self.model = AutoModel.from_pretrained("facebook/dinov2-small").to(training_device(), torch.bfloat16).eval()
-
-    def __call__(self, photo: Tensor) -> Tensor:
-        # DINOv2 leaves stray values at fixed places. A mirrored view on another grid averages them out.
-        fine = self._view(photo.flip(3), 1200).flip(3)
-        features = F.normalize(fine + resize(self._view(photo, 700), size_of(fine)), dim=1)
-        return torch.cat([features, 0.5 * _positions(size_of(fine))[:, :1]], dim=1)
-
-    def _view(self, photo: Tensor, patches: int) -> Tensor:
-        scale = math.sqrt(patches / math.prod(size_of(photo)))
-        rows, columns = (max(1, round(side * scale)) for side in size_of(photo))
-        pixels = (resize(photo, (rows * _PATCH, columns * _PATCH)) - 0.45) / 0.225
-        tokens: Tensor = self.model(pixel_values=pixels.to(training_device(), torch.bfloat16)).last_hidden_state
-        return tokens[:, 1:].mT.reshape(1, -1, rows, columns).float().cpu()
+def taught_label(photo: Path, depth: Path, masks: dict[str, Path], rooms: list[Path]) -> Tensor:
+    """The land's level in red and the sky in green, from the photo's label in ``depth`` and any true sky mask."""
+    nearness, sky, zero = read_rgb(label_path(depth, photo)).split(1, dim=1)
+    sky = sky * (1 - _lit_at_night(resize(read_rgb(photo), size_of(sky)), sky))
+    if photo.stem in masks:
+        sky = resize(read_rgb(masks[photo.stem])[:, :1], size_of(sky))
+    if photo.parent in rooms:
+        # The teacher puts the back of every picture at the horizon.
+        nearness, sky = 0.15 + 0.85 * nearness, zero
+    # A cable or a spire that the network takes for sky is then as far away as the land beside it.
+    rim = blur(dilate(sky, 3), 1)
+    land = ((1 - rim) ** 4 + 1e-3 * (1 - sky)) * (nearness + 0.02)
+    weighted = torch.cat([land * nearness, land], dim=1)
+    beside = blur(weighted, 4) + 0.1 * blur(weighted, 16) + 0.01 * blur(weighted, 64)
+    nearness = torch.lerp(nearness, nearness.maximum(beside[:, :1] / (beside[:, 1:] + 1e-9)), rim)
+    return torch.cat([level_at(distance_of(nearness)), sky, zero], dim=1).clamp(0, 1)
 
 
-class Regression:
-    """Kernel ridge regression from ``[N, C]`` features to ``[N]`` values."""
-
-    def __init__(self, features: Tensor, values: Tensor) -> None:
-        self.features, self.mean = features, values.mean()
-        self.weights = torch.linalg.solve(self._kernel(features) + 0.3 * torch.eye(len(values)), values - self.mean)
-
-    def __call__(self, feature_map: Tensor) -> Tensor:
-        values: Tensor = self._kernel(_rows(feature_map)) @ self.weights + self.mean
-        return values.view(1, 1, *size_of(feature_map))
-
-    def _kernel(self, features: Tensor) -> Tensor:
-        return torch.exp(-torch.cdist(features, self.features).square()) + features @ self.features.T
-
-
-def _positions(size: tuple[int, int]) -> Tensor:
-    """``[1, 2, h, w]``: the y and x of each pixel's centre, from -0.5 to 0.5."""
-    axes = [(torch.arange(side) + 0.5) / side - 0.5 for side in size]
-    return torch.stack(torch.meshgrid(*axes, indexing="ij"))[None]
-
-
-def _rows(maps: Tensor) -> Tensor:
-    return maps[0].flatten(1).T
-
-
-def read_marks(path: Path) -> dict[str, Tensor]:
-    """Each photo's marks in reading order, with NaN for the unclear ones."""
-    marks = {}
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [cells for row in csv.reader(file) if (cells := [cell.strip() for cell in row if cell.strip()])]
-    if len(rows) < 2 or [cell.lower() for cell in rows[0]] != ["photo", "marks"]:
-        raise ValueError(f"{path} needs the header photo,marks and then a row for each photo, separated by commas")
-    for photo, *cells in rows[1:]:
-        digits = "".join(" ".join(cells).split())
-        if len(digits) != math.prod(MARK_GRID) or set(digits) - set("0123456789-"):
-            raise ValueError(f"{path}: {photo} needs four rows of five marks, each 0 to 9 or -, not {digits!r}")
-        if photo in marks:
-            raise ValueError(f"{path} lists {photo} twice")
-        marks[photo] = torch.tensor([math.nan if digit == "-" else float(digit) for digit in digits])
-    return marks
-
-
-def label(photo: Tensor, level: Tensor, sky: Tensor) -> Tensor:
-    """Patch-sized predictions to a label that follows the photo's edges: the land's level in red, sky in green."""
-    photo = resize(photo, fit_long_side(size_of(photo), LABEL_SIDE))
-    level, sky = resize(level / SKY_LEVEL, size_of(photo)), resize((sky - 0.1) / 0.6, size_of(photo)).clamp(0, 1)
-    # Each pixel takes a vote among nearby pixels of its colour, which finds the sky between branches.
-    points = torch.cat([photo.sqrt() / 0.04, _positions(size_of(photo)) / 0.08], dim=1)
-    voters = fit_pixels(size_of(photo), 1500)
-    keys, votes = (_rows(F.interpolate(maps, voters, mode="nearest-exact")) for maps in (points, sky))
-    voted = torch.cat([(-0.5 * torch.cdist(p, keys).square()).clamp_min(-40).softmax(1) @ votes
-                       for p in _rows(points).split(512)]).view_as(sky)  # fmt: skip
-    sky = 0.65 * voted + 0.35 * sky
-    for sigma in (4, 1.5):
-        sky = (0.5 + 1.8 * (snap(photo, sky, sigma, 0.02) - 0.5)).clamp(0, 1)
-    return torch.cat([snap(photo, level, 4, 0.04).clamp(0, 1), sky, torch.zeros_like(sky)], dim=1)
+def _lit_at_night(photo: Tensor, sky: Tensor) -> Tensor:
+    """What is far brighter than a dark sky. The teacher misses floodlit spires."""
+    peak = photo.amax(1, keepdim=True)
+    around = blur(sky * peak, 40) / (blur(sky, 40) + 1e-6)
+    return smoothstep(peak - around, 0.15, 0.3) * smoothstep(around, 0.45, 0.3)
 
 
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path, help="the folder that the marks' paths start from")
-    parser.add_argument("folders", type=Path, nargs="+", help="folders of photos to label, relative to the root")
-    parser.add_argument("--marks", type=Path, default=Path(__file__).with_name("distance_marks.csv"))
+    parser.add_argument("root", type=Path, help="the folder that all paths start from")
+    parser.add_argument("folders", type=Path, nargs="+", help="folders of photos to label")
+    parser.add_argument("--rooms", type=Path, nargs="+", default=[], help="those of the folders that show no sky")
+    parser.add_argument("--sky-masks", type=Path, help="a folder of true masks, white for sky, named like their photos")
+    parser.add_argument("--depth", type=Path, help="where label_depth.py's labels are kept (a folder in --out)")
+    parser.add_argument("--marks", type=Path, help="a file of marked points, in place of the depth model")
     parser.add_argument("--skip", default="", help="leave out files that match this pattern")
     parser.add_argument("--out", type=Path, required=True, help="gets a PNG for each photo, under the photo's path")
     options = parser.parse_args()
-    photos = find_photos([options.root / folder for folder in options.folders])
-    marks, describe = read_marks(options.marks), PatchFeatures()
-    known = {options.root / name: describe(read_rgb(options.root / name)) for name in tqdm(marks, mininterval=10)}
-    grid = 2 * _positions(MARK_GRID).flip(1).permute(0, 2, 3, 1)
-    points = torch.cat([_rows(F.grid_sample(features, grid, align_corners=False)) for features in known.values()])
-    values = torch.cat(list(marks.values()))
-    land, marked = values < SKY_LEVEL, values.isfinite()
-    level, sky = Regression(points[land], values[land]), Regression(points[marked], (~land[marked]).float())
-    for path in tqdm([path for path in photos if not (options.skip and path.match(options.skip))], mininterval=10):
-        photo = read_rgb(path)
-        features = known[path] if path in known else describe(photo)
-        write_rgb(options.out / f"{path.relative_to(options.root)}.png", label(photo, level(features), sky(features)))
+    root, depth = options.root, options.depth or options.out / "depth"
+    photos = find_photos([root / folder for folder in options.folders])
+    photos = [path for path in photos if not (options.skip and path.match(options.skip))]
+    masks = {path.stem: path for path in list_photos(root / options.sky_masks)} if options.sky_masks else {}
+    taught = partial(taught_label, depth=depth, masks=masks, rooms=[root / folder for folder in options.rooms])
+    if not options.marks:
+        label_photos(photos, depth)
+    label = MarkedLabels(options.marks, root) if options.marks else taught
+    for path in tqdm(photos, mininterval=10):
+        write_rgb(options.out / f"{path.relative_to(root)}.png", label(path))
 
 
 if __name__ == "__main__":

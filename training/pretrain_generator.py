@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor
 
 from beyondhaze_core.files.models import BUNDLED, load_as, save_model
@@ -19,6 +18,7 @@ from engine import format1
 from engine.loop import Task, run_script, train
 from engine.optimizer import muon_groups
 from engine.schedule import Schedule, positive
+from lora.compact_base import load_generator
 from losses.pictures import blotches, color_error, rings, structure_error
 from simulation.generator_batches import GeneratorBatch, draw_batch
 from simulation.prior_batches import Sources
@@ -94,11 +94,7 @@ def main() -> None:
     if options.crop % 16:
         raise ValueError(f"--crop must be a multiple of 16, not {options.crop}")
     schedule, start = Schedule.from_options(options), format1.earlier_model(options.out) or options.init
-    generator = CompactGenerator(side=options.crop)
-    if start:
-        # The earlier stages had fewer outputs. The new ones start at zero.
-        for name, stored in load_file(start).items():
-            generator.state_dict()[name][: len(stored)] = stored
+    generator = load_generator(start) if start else CompactGenerator(side=options.crop)
     task = PretrainTask(generator, load_as(Prior, options.prior), read_sources(options), -(-options.batch // _UNIT))
     train(task, schedule, options.out)
 

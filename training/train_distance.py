@@ -2,123 +2,90 @@
 
 import argparse
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-import timm
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.files.models import load_as, save_model
-from beyondhaze_core.fog.distance import DISTANCE_SIDE, SETTINGS, DistanceNet
+from beyondhaze_core.fog.distance import SETTINGS, DistanceNet
 from beyondhaze_core.fog.generator import FogGenerator
-from beyondhaze_core.imaging.color import luminance
-from beyondhaze_core.imaging.resample import blur, resize
-from beyondhaze_core.imaging.scattering import smooth_noise
+from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.imaging.tensors import size_of
 from data.photos import Photos, find_photos
+from engine import format1
 from engine.loop import Task, run_script, train
 from engine.optimizer import muon_groups
+from engine.resnet_weights import load_imagenet_encoder
 from engine.schedule import Schedule, positive
+from simulation.layouts import restyled, with_poles
 
-SCHEDULE = Schedule(steps=8000, lr=3e-3, average=0.995, save_every=2000)
-
-
-def load_imagenet_encoder(net: DistanceNet) -> None:
-    """Our encoder has the layers of timm's, in the same order."""
-    pretrained = timm.create_model("mobilenetv3_small_100.lamb_in1k", pretrained=True).state_dict()
-    net.encoder.load_state_dict(dict(zip(net.encoder.state_dict(), pretrained.values(), strict=False)))
+SCHEDULE = Schedule(steps=8000, lr=2e-3, average=0.995, save_every=500)
 
 
 def read_labelled(root: Path, labels: Path, folders_by_setting: Sequence[Sequence[Path]]) -> Photos:
-    """Scenes of six channels: the photo, the land's level, the sky, and half the index of the setting."""
+    """Scenes of six channels: the photo, the land's level, the sky, and a quarter of the index of the setting."""
     scenes = []
     for setting, folders in enumerate(folders_by_setting):
         for path in find_photos(folders):
             if (label_path := labels / f"{path.relative_to(root)}.png").exists():
-                photo = Photos.read([[path]], 2 * DISTANCE_SIDE).scenes[0]
+                photo = Photos.read([[path]], 3 * DistanceNet.side // 2).scenes[0]
                 label = resize(read_rgb(label_path), size_of(photo))[0].to(photo)
-                label[2] = setting / 2
+                label[2] = setting / 4
                 scenes.append(torch.cat([photo, label]))
     if not scenes:
         raise ValueError(f"{labels} has no label for any of the photos: run label_distance.py first")
     return Photos(scenes)
 
 
-def _uniform(like: Tensor, low: float, high: float, channels: int = 1) -> Tensor:
-    return torch.empty(len(like), channels, 1, 1, device=like.device).uniform_(low, high)
-
-
-def rearrange(scenes: Tensor) -> Tensor:
-    """Tilt the camera, and put a near figure in front of some scenes: the photos have almost no portraits."""
-    draw = partial(_uniform, scenes)
-    x = torch.linspace(-1, 1, scenes.shape[3], device=scenes.device)
-    y = x[:, None]
-    grid = torch.stack([x + draw(-0.12, 0.12) * y, y + draw(-0.12, 0.12) * x], dim=-1)[:, 0]
-    scenes = F.grid_sample(scenes, grid, padding_mode="reflection", align_corners=True)
-
-    across, down, head = x - draw(-0.6, 0.6), y - draw(-0.6, 0.1), draw(0.12, 0.45)
-    face = (across / head) ** 2 + (down / (head * draw(1.0, 1.6))) ** 2
-    body = (across / (head * draw(1.5, 2.6))) ** 2 + ((down - head - 1.5) / 1.5) ** 4
-    outline = face.minimum(body) + 0.12 * smooth_noise((len(scenes), 1), size_of(scenes), 14, scenes.device)
-    cover = (20 * (1 - outline)).clamp(0, 1) * (draw(0, 1) < 0.15)
-    figure, side = scenes.clone(), scenes.shape[3]
-    figure[:, :3] = resize(scenes.roll(1, 0)[:, :3, side // 2 : -side // 6, side // 3 : -side // 3], size_of(scenes))
-    figure[:, 3:4] = scenes[:, 3:4].clamp_max(0.3 - 0.4 * head)
-    figure[:, 4] = 0
-    return scenes.lerp(figure, cover)
-
-
-def restyle(photo: Tensor, level: Tensor, sky: Tensor) -> Tensor:
-    """Other exposures, colours and lenses, so that the network goes by shape."""
-    draw = partial(_uniform, photo)
-    far = (3 * (level.lerp(torch.ones_like(sky), sky) - draw(0.2, 0.5))).clamp(0, 1)
-    photo = photo.lerp(blur(photo * far, 2) / blur(far, 2).clamp_min(1e-3), far * (draw(0, 1) < 0.15))
-    grey = luminance(photo).expand_as(photo)
-    photo = grey.lerp(photo, draw(-0.1, 1.5).clamp_min(0)).clamp_min(0) ** draw(-0.4, 0.4).exp()
-    photo = photo * draw(0.75, 1.2) * draw(0.88, 1.12, 3) + draw(-0.03, 0.05)
-    return (photo + draw(-0.02, 0.02).clamp_min(0) * torch.randn_like(photo)).clamp(0, 1)
-
-
 class DistanceTask(Task):
     def __init__(self, model: FogGenerator, scenes: Photos, batch: int) -> None:
         super().__init__()
         self.model, self.scenes, self.batch = model.requires_grad_(False), scenes, batch
+        self.side = model.distance.side
         model.distance.train().requires_grad_(True)
+        if isinstance(model.distance, DistanceNet):
+            for early in (model.distance.stem, model.distance.encoder[0]):
+                early.requires_grad_(False)
 
     def forward(self) -> dict[str, Tensor]:
-        scenes = rearrange(self.scenes.views(self.batch, DISTANCE_SIDE, least=0.65))
-        photo, level, sky, setting = scenes.split([3, 1, 1, 1], dim=1)
-        level_logit, sky_logit, setting_logit = self.model.distance(restyle(photo, level, sky))
-        error = level_logit.sigmoid() - level
-        land = 1.05 - sky
+        photo, level, sky, setting = self.scenes.views(self.batch, self.side, least=0.5).split([3, 1, 1, 1], dim=1)
+        photo, level, sky = with_poles(photo, level, sky)
+        level_logit, sky_logit, setting_logit = self.model.distance.logits(restyled(photo, level, sky))
+        error, land = level_logit.sigmoid() - level, 1.1 - sky
+        # The teacher knows the order of things far better than their scale.
+        relative = error - (land * error).sum((2, 3), keepdim=True) / land.sum((2, 3), keepdim=True)
         # Slopes count too: a wrong bump shows in the fog as a blotch, where a wrong offset hardly shows.
-        slopes = [F.avg_pool2d(land * error, cell).diff(dim=dim).abs().mean() for cell in (6, 24) for dim in (2, 3)]
+        slopes = [
+            F.avg_pool2d(land * relative, cell).diff(dim=dim).abs().mean() for cell in (2, 8, 32) for dim in (2, 3)
+        ]
+        index = (4 * setting[:, 0, 0, 0]).round().long()
+        wrong_setting = F.cross_entropy(setting_logit.flatten(1), index, ignore_index=len(SETTINGS), reduction="none")
         return {
-            "level": 8 * (land * error.abs()).mean(),
-            "slope": 4 * torch.stack(slopes).sum(),
+            "level": (land * (3 * error.abs() + 7 * relative.abs())).mean(),
+            "slope": 6 * torch.stack(slopes).sum(),
             "sky": 2 * F.binary_cross_entropy_with_logits(sky_logit, sky),
-            "setting": 0.2 * F.cross_entropy(setting_logit.flatten(1), (2 * setting[:, 0, 0, 0]).round().long()),
+            "setting": 0.15 * wrong_setting.mean(),
         }
 
     def parameter_groups(self, lr: float) -> list[dict[str, object]]:
-        named = list(self.model.distance.named_parameters())
+        named = [(name, p) for name, p in self.model.distance.named_parameters() if p.requires_grad]
         return [
-            {"params": [p for name, p in named if name.startswith("encoder")], "lr": lr / 4},
+            {"params": [p for name, p in named if name.startswith("encoder")], "lr": lr / 6},
             *muon_groups((p for name, p in named if not name.startswith("encoder")), lr),
         ]
 
     def preview(self) -> list[list[Tensor]]:
-        photo, level, sky, _ = self.scenes.views(6, DISTANCE_SIDE, least=1).split([3, 1, 1, 1], dim=1)
+        photo, level, sky, _ = self.scenes.views(6, self.side, least=1).split([3, 1, 1, 1], dim=1)
         layout = self.model.distance.eval().estimate(photo)
         self.model.distance.train()
         return [list(photo), list(level.maximum(sky)), list(layout.level.maximum(layout.sky))]
 
     def export(self, path: Path) -> None:
-        # Batch statistics are neither averaged nor checkpointed, so they are measured for the weights being written.
-        views = (self.scenes.views(self.batch, DISTANCE_SIDE, least=0.8)[:, :3] for _ in range(30))
+        # Format 1 has batch statistics, which are not averaged. They are measured for the weights being written.
+        views = (self.scenes.views(self.batch, self.side, least=0.8)[:, :3] for _ in range(30))
         torch.optim.swa_utils.update_bn(views, self.model.distance)
         save_model(self.model, path)
 
@@ -129,16 +96,18 @@ def main() -> None:
     parser.add_argument("labels", type=Path, help="its output")
     for setting in SETTINGS:
         parser.add_argument(f"--{setting}", type=Path, nargs="+", required=True, help=f"folders of {setting} photos")
+    parser.add_argument("--others", type=Path, nargs="+", default=[], help="folders of photos of any setting")
     parser.add_argument("--start", type=Path, help="a fog model to continue from, in place of ImageNet's weights")
-    parser.add_argument("--batch", type=positive, default=32)
+    parser.add_argument("--batch", type=positive, default=16)
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
-    for setting in SETTINGS:
-        setattr(options, setting, [options.root / folder for folder in getattr(options, setting)])
+    groups = (*SETTINGS, "others")
+    for group in groups:
+        setattr(options, group, [options.root / folder for folder in getattr(options, group)])
     schedule = Schedule.from_options(options, ignoring=["root"])
-    scenes = read_labelled(options.root, options.labels, [getattr(options, setting) for setting in SETTINGS])
-    if options.start:
-        model = load_as(FogGenerator, options.start)
+    scenes = read_labelled(options.root, options.labels, [getattr(options, group) for group in groups])
+    if start := format1.earlier_model(options.out) or options.start:
+        model = load_as(FogGenerator, start)
     else:
         model = FogGenerator()
         load_imagenet_encoder(model.distance)

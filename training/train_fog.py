@@ -113,7 +113,8 @@ def train_fog(
     pairs: Photos, schedule: Schedule, out: Path, start: Path, batch: int = 1, synthetic: float = 0.1, fit: int = 200
 ) -> Path:
     """Both stages. ``start`` gives the distance network and the generator's size; ``fit`` counts the first's steps."""
-    model = FogGenerator(**(first := load_as(FogGenerator, start)).settings)
+    first = load_as(FogGenerator, start)
+    model = type(first)(**first.settings)
     model.distance = first.distance
     inputs = {**schedule.inputs, "start": start, "fit_steps": fit}
     fitting = Schedule(steps=fit, lr=0.05, precision=schedule.precision, seed=schedule.seed, inputs=inputs)

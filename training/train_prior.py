@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
-from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch import Tensor
 
 from beyondhaze_core.files.models import BUNDLED, load_as, save_model
 from beyondhaze_core.prior.base import Prior
@@ -19,6 +17,7 @@ from data.scenes import read_scenes
 from engine import format1
 from engine.loop import Task, run_script, train
 from engine.optimizer import muon_groups
+from engine.resnet_weights import load_imagenet_encoder
 from engine.schedule import Schedule, positive
 from losses.prior import prior_losses
 from simulation.prior_batches import PriorBatch, Sources, draw_batch
@@ -62,22 +61,6 @@ class PriorTask(Task):
         save_model(self.prior, path)
 
 
-def imagenet_start() -> CompactPrior:
-    """A new prior whose encoder is that of ``timm/resnet18.a1_in1k``."""
-    prior = CompactPrior()
-    resnet: Any = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
-    layers: list[tuple[nn.Module, Any]] = [(prior.net.stem, (resnet.conv1, resnet.bn1))]
-    for stage in range(3):
-        for index, source in enumerate(getattr(resnet, f"layer{stage + 1}")):
-            block: Any = prior.net.get_submodule(f"encoder.{stage}.{index}")
-            layers += [(block.conv1, (source.conv1, source.bn1)), (block.conv2, (source.conv2, source.bn2))]
-            if source.downsample is not None:
-                layers.append((block.shortcut, source.downsample))
-    for layer, (convolution, normalisation) in layers:
-        layer.load_state_dict(fuse_conv_bn_eval(convolution, normalisation).state_dict())
-    return prior
-
-
 def add_source_options(parser: argparse.ArgumentParser) -> None:
     for flag, required, description in (
         ("--night", True, "clear night photos"),
@@ -111,7 +94,9 @@ def main() -> None:
     options = parser.parse_args()
     schedule = Schedule.from_options(options)
     start = format1.earlier_model(options.out) or options.init
-    prior = load_as(Prior, start) if start else imagenet_start()
+    prior: Any = load_as(Prior, start) if start else CompactPrior()
+    if not start:
+        load_imagenet_encoder(prior.net)
     if prior.kind != CompactPrior.kind:
         raise ValueError(f"{start} holds a {prior.kind}, where a compact prior is needed")
     sources, pairs = (

@@ -14,6 +14,7 @@ const ORDER = [
   "fog-video",
   "degrade-and-score",
   // With a model
+  "fog-behind-a-subject",
   "merge-edit-model",
   "dehaze-with-checkpoint",
   "inpaint-lost-signal",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from ..files.exr import read_exr_depth
 from ..files.photos import SUFFIXES, list_photos, read_photo
 from ..files.profiles import in_srgb
 from ..files.suffixes import READ_ONLY, VIDEO, is_video
@@ -51,17 +52,22 @@ def read_picture(path: Path) -> Tensor:
     return in_srgb(read_photo(path))
 
 
-def read_values(path: Path) -> Tensor:
-    """As stored: a map's numbers are not colours, whatever profile an editor gave it."""
-    values = read_photo(path).image
-    if values.amax() > 1.01:
-        raise ValueError(f"{path} is a mask or a map, and its values reach {values.amax():g}: scale them to 0..1")
-    return values
+def read_depth(path: Path) -> Tensor:
+    """As stored: a map's numbers are not colours, whatever profile an editor gave it. They may have any scale."""
+    if path.suffix.lower() != ".exr":
+        return read_photo(path).image
+    with path.open("rb") as stream:
+        try:
+            return read_exr_depth(stream, path)
+        except ValueError as error:
+            raise ValueError(f"{path} cannot be read: {error}") from error
 
 
 def read_mask(path: Path) -> Tensor:
     """White is 1. Transparent is 0, whatever colour is stored under it."""
-    image = read_values(path)
+    image = read_photo(path).image
+    if image.amax() > 1.01:
+        raise ValueError(f"{path} is a mask, and its values reach {image.amax():g}: scale them to 0..1")
     mask = colors(image).mean(1, keepdim=True)
     return mask * image[:, -1:] if image.shape[1] in (2, 4) else mask
 

@@ -1,5 +1,6 @@
 """OpenEXR files. The library loads on first use."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +16,7 @@ from .profiles import linear_profile
 MAGIC = b"v/1\x01"
 # Attributes that say how the source's pixels were stored.
 _STORAGE = {"channels", "compression", "dwaCompressionLevel", "lineOrder", "tiles", "type", "chunkCount", "preview"}
+_DEPTH_PASS = re.compile(r"^Z$|(^|\.)(depth|mist)(\.|$)", re.IGNORECASE)
 
 
 def read_exr(stream: IO[bytes], path: Path) -> Photo:
@@ -29,6 +31,14 @@ def read_exr(stream: IO[bytes], path: Path) -> Photo:
     gamut = header.get("chromaticities") if "R" in names else None
     extras = ExrExtras({name: value for name, value in header.items() if name not in _STORAGE}, channels, half)
     return Photo(image, 32, linear_profile(gamut) if gamut else b"", linear=True, exr=extras)
+
+
+def read_exr_depth(stream: IO[bytes], path: Path) -> torch.Tensor:
+    """``[1, 1, H, W]``, as stored: a render's depth or mist pass in any layer, or else its first colour."""
+    channels = _first_part(stream, path)[1]
+    passes = [name for name in channels if _DEPTH_PASS.search(name)]
+    name = next(iter([*passes, *(name for name in "RY" if name in channels), *channels]))
+    return torch.from_numpy(channels[name].astype(np.float32))[None, None]
 
 
 def write_exr(stream: IO[bytes], pixels: np.ndarray, photo: Photo) -> None:

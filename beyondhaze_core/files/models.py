@@ -29,6 +29,7 @@ _CLASSES = {
 _FORMAT_1_CLASSES = _CLASSES | {
     "compact-prior": ("..format1.prior", "Format1Prior"),
     "compact-generator": ("..format1.generator", "Format1Generator"),
+    "fog-generator": ("..format1.distance", "Format1FogGenerator"),
 }
 
 

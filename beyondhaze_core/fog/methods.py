@@ -13,7 +13,7 @@ from ..networks.gridnet import GridNet
 from .view import View, shrink
 
 _PAPER_COLOR = (0.8, 0.8, 0.9)
-_DAY_THICKNESS, _NIGHT_THICKNESS = 0.45, 0.7
+DAY_THICKNESS, _NIGHT_THICKNESS = 0.32, 0.42
 SKY_THICKNESS = 6.0
 
 
@@ -21,7 +21,7 @@ class Veil(NamedTuple):
     """What a method sees, at the trained density."""
 
     thickness: Tensor
-    """Optical depth ``[B, 1, h, w]``."""
+    """Optical depth ``[B, 1, h, w]``, at a distance of 1."""
     color: Tensor | None = None
     """The method's own sRGB airlight ``[1, 3, 1, 1]``. None for the scene's light, which mixes in linear light."""
     texture: Tensor | None = None
@@ -30,6 +30,10 @@ class Veil(NamedTuple):
     """The share of each pixel that is sky, as maps for `read_sky`."""
     unevenness: Tensor | float = 1.0
     """A factor on the patches."""
+    power: Tensor | float = 0.0
+    """Optical depth grows with this power of the distance."""
+    softens: bool = False
+    """Whether the fog also blurs the distance and weakens shadows."""
 
 
 def height_ramp(like: Tensor) -> Tensor:
@@ -47,14 +51,13 @@ class SceneFog(nn.Module):
         self.room_falloff = nn.Parameter(torch.tensor(0.0))
 
     def forward(self, view: View) -> Veil:
-        outdoors = _NIGHT_THICKNESS + (_DAY_THICKNESS - _NIGHT_THICKNESS) * view.daylight
+        outdoors = _NIGHT_THICKNESS + (DAY_THICKNESS - _NIGHT_THICKNESS) * view.daylight
         # A room is usually deepest in the middle of the frame, whichever way up the photo is.
         off_centre = (2 * height_ramp(view.image) - 1) ** 2 + (2 * height_ramp(view.image.mT).T - 1) ** 2 - 2 / 3
         room = torch.exp(self.room_log_thickness - self.room_falloff * off_centre)
-        room = room * view.land_thickness**self.room_distance_power
-        thickness = torch.lerp(outdoors * view.land_thickness, room, view.indoors)
+        thickness, power = torch.lerp(outdoors, room, view.indoors), 1 + (self.room_distance_power - 1) * view.indoors
         # There is no wind indoors, and real haze there is well mixed.
-        return Veil(thickness, sky=view.sky, unevenness=1 - 0.6 * view.indoors)
+        return Veil(thickness, sky=view.sky, unevenness=1 - 0.6 * view.indoors, power=power, softens=True)
 
 
 class GridNetFog(nn.Module):
@@ -103,7 +106,7 @@ class DepthAwareFog(SimpleFog):
     """``t = exp(-beta d)``, on our estimate of the distance ``d``."""
 
     def pattern(self, view: View) -> Tensor:
-        return view.land_thickness * (SKY_THICKNESS / view.land_thickness) ** view.estimate.sky
+        return view.distance * (SKY_THICKNESS / view.distance) ** view.estimate.sky
 
 
 class DarkChannelFog(SimpleFog):

@@ -1,118 +1,91 @@
 """Fog is worked out on a small view of the photo, then laid over the photo itself, one band of rows at a time."""
 
-import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import repeat
 
 import torch
 from torch import Tensor
 
-from ..imaging import scattering
-from ..imaging.color import smoothstep, to_linear, to_srgb
-from ..imaging.resample import enlarged_bands, resize
+from ..imaging.color import smoothstep
+from ..imaging.resample import enlarged_bands, planar
 from ..imaging.tensors import check_output, size_of, without_autocast
+from .depth import Depth, distance_of
 from .generator import FogGenerator
-from .methods import SKY_THICKNESS, Veil
-from .patches import patches, placement
+from .methods import DAY_THICKNESS, SKY_THICKNESS, Veil
+from .mixing import Mixer
 from .settings import FogSettings
 from .sky import read_sky
 from .view import View
+from .volume import density_up_to, mean_densities
+
+
+@dataclass(frozen=True)
+class Placing:
+    """What, besides the settings, says where one frame's fog lies."""
+
+    depth: Depth | None = None
+    """The artist's. None for the estimate."""
+    holdout: Tensor | None = None
+    """At the photo's size."""
+    frame: int = 0
+    pan: tuple[float, float] = (0.0, 0.0)
 
 
 def foggy_bands(
-    photo: Tensor, view: View, settings: FogSettings, model: FogGenerator, depth: Tensor | None = None, frame: int = 0
+    photo: Tensor, view: View, settings: FogSettings, model: FogGenerator, placing: Placing
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield ``(rows, foggy colours, transmission)`` for each band of ``photo`` ``[B, 3, H, W]``."""
     veil: Veil = model.methods[settings.method](view)
     # The generator's texture corrects its own thickness and colour, so replacing either drops both corrections.
-    if settings.color != "auto" or (depth is not None and veil.texture is not None):
+    if settings.color != "auto" or (placing.depth is not None and veil.texture is not None):
         veil = veil._replace(texture=None, color=None)
-    colors = _Colors(view, veil, settings, model)
-    veiled, lights = (
-        _veiled_bands(photo, veil, settings, depth, frame, view.white),
-        enlarged_bands(colors.maps, size_of(photo)),
-    )
-    for (rows, band, transmission), (_, maps) in zip(veiled, lights, strict=True):
-        yield rows, colors.mix(band.clamp(0, view.white), transmission, maps), transmission
+    if placing.depth is not None:
+        veil = veil._replace(thickness=torch.full_like(veil.thickness, DAY_THICKNESS), power=1.0, sky=None)
+    depth = placing.depth or Depth.estimated(view, settings.start, placing.holdout)
+    for maps in (veil.thickness, depth.land, depth.sky):
+        check_output(maps, "The fog model")
+    mixer, size = Mixer(view, veil, depth, settings, model), size_of(photo)
+    veiled = _veiled_bands(photo, veil, depth, settings, placing, view.white)
+    for (rows, band, transmission, reached), (_, maps) in zip(veiled, enlarged_bands(mixer.maps, size), strict=True):
+        foggy = mixer.mix(band, transmission, maps)
+        if placing.holdout is not None:
+            behind = 1 - placing.holdout[..., rows, :]
+            reached, transmission = behind * (1 if reached is None else reached), 1 - behind * (1 - transmission)
+        yield rows, foggy if reached is None else torch.lerp(photo[..., rows, :], foggy, reached), transmission
 
 
 @without_autocast()
 def foggy(photo: Tensor, view: View, settings: FogSettings, model: FogGenerator) -> Tensor:
     """The whole foggy batch at once, with gradients: for training."""
-    return torch.cat([band for _, band, _ in foggy_bands(photo, view, settings, model)], dim=2)
+    return torch.cat([band for _, band, _ in foggy_bands(photo, view, settings, model, Placing())], dim=2)
 
 
 def _veiled_bands(
-    photo: Tensor, veil: Veil, settings: FogSettings, depth: Tensor | None, frame: int, white: float | None
-) -> Iterator[tuple[slice, Tensor, Tensor]]:
-    """Yield ``(rows, the scene behind the fog, transmission)``."""
-    check_output(veil.thickness, "The fog model")
-    field = torch.zeros_like(veil.thickness)
-    if settings.patchiness:
-        field = veil.unevenness * patches(size_of(field), settings.seed, settings.drift * frame, photo.device)
-    gain, extra = (settings.amount * term for term in placement(field, settings.patchiness, settings.ground))
-    land = torch.exp(-gain * veil.thickness - extra)
-    if depth is not None:
-        for rows, maps in enlarged_bands(torch.cat([gain, extra], dim=1), size_of(photo)):
-            yield rows, photo[..., rows, :], torch.exp(-maps[:, :1] * _thickness_at(depth[..., rows, :]) - maps[:, 1:])
-    elif veil.sky is None:
-        for rows, transmission in enlarged_bands(land, size_of(photo)):
-            yield rows, photo[..., rows, :], transmission
-    else:
-        check_output(veil.sky, "The fog model")
-        sky = torch.exp(-gain * veil.thickness.clamp_min(SKY_THICKNESS) - extra)
-        for rows, maps in enlarged_bands(torch.cat([land, sky, veil.sky], dim=1), size_of(photo)):
-            band = photo[..., rows, :].contiguous().clamp(0, white)
-            share, greying = read_sky(maps[:, 2:], band if white else band.clamp_max(1))
+    photo: Tensor, veil: Veil, depth: Depth, settings: FogSettings, placing: Placing, white: float | None
+) -> Iterator[tuple[slice, Tensor, Tensor, Tensor | None]]:
+    """Yield ``(rows, the scene behind the fog, transmission, 0 where it is nearer than the fog's start)``."""
+    size, thickness = size_of(photo), settings.amount * veil.thickness
+    densities = mean_densities(depth, settings, veil.unevenness, placing.frame, placing.pan)
+    volumes = enlarged_bands(densities, size) if settings.patchiness or settings.ground else repeat((None, None))
+    skies = repeat((None, None)) if veil.sky is None else enlarged_bands(veil.sky, size)
+    in_sky = settings.amount * SKY_THICKNESS * (1 - depth.start / distance_of(depth.start.new_zeros(())))
+    for (rows, optical), distance, (_, volume), (_, sky) in zip(
+        enlarged_bands(thickness, size), depth.bands(photo), volumes, skies, strict=False
+    ):
+        band, reached = planar(photo[..., rows, :]).clamp(0, white), None
+        optical = optical * torch.exp(veil.power * distance.clamp_min(1e-6).log())
+        if volume is not None:
+            optical = optical * density_up_to(distance, volume)
+        if settings.start:
+            beyond = (1 - depth.start / distance.clamp_min(1e-6)).clamp_min(0)
+            optical, reached = optical * beyond, smoothstep(beyond, 0, 0.15)
+        transmission = torch.exp(-optical)
+        if sky is not None:
+            share, greying = read_sky(sky, band if white else band.clamp_max(1))
+            through = torch.exp(-torch.maximum(optical, in_sky if volume is None else in_sky * volume[:, -1:]))
             # The blue fades as the sky itself does.
-            overcast = 0.85 * (1 - maps[:, 1:2]) * (1 - share)
-            yield rows, torch.addcmul(band, overcast, greying), torch.lerp(maps[:, :1], maps[:, 1:2], share)
-
-
-def _thickness_at(depth: Tensor) -> Tensor:
-    """Depth nodes give nearness, about the inverse of distance: white has little fog, and black as much as sky."""
-    return 0.6 * (1.15 - depth) / (depth + 0.07)
-
-
-class _Colors:
-    """The airlight and the glow as small maps, and how they mix with a band of the photo."""
-
-    def __init__(self, view: View, veil: Veil, settings: FogSettings, model: FogGenerator) -> None:
-        size = size_of(view.image)
-        self.linear = veil.color is None
-        self.glows, self.white = settings.glow > 0, view.white
-        if veil.color is not None:
-            airlight = veil.color
-        elif isinstance(settings.color, str):
-            airlight = resize(model.light(view, settings.amount), size)
-        else:
-            airlight = to_linear(view.image.new_tensor(settings.color)).view(1, 3, 1, 1)
-        # Both grow with the share of light that is scattered, which is 0.63 at the trained density.
-        scattered = 1 - math.exp(-settings.amount)
-        parts = [airlight.expand_as(view.image)]
-        if self.glows:
-            halo = resize(model.light.halos(view), size) * (settings.glow * scattered)
-            parts += [halo, (2 * view.lamp_gate).clamp_max(1) * min(settings.glow, 1.0)]
-        if veil.texture is not None:
-            parts.append(veil.texture * (scattered / (1 - math.exp(-1))))
-        self.maps = torch.cat(parts, dim=1)
-        check_output(self.maps, "The fog model")
-
-    def mix(self, band: Tensor, transmission: Tensor, maps: Tensor) -> Tensor:
-        airlight, halo, gate, texture = maps.tensor_split([3, 6, 7] if self.glows else [3, 3, 3], dim=1)
-        if self.linear:
-            clear = to_linear(band)
-            mixed = scattering.scatter(clear, transmission, airlight)
-        else:
-            # Eq. 1 and the baselines mix the stored values, not light.
-            mixed = scattering.scatter(band, transmission, airlight)
-            mixed = (mixed + texture if texture.numel() else mixed).clamp(0, self.white)
-            if not self.glows:
-                return mixed
-            clear, mixed = to_linear(band), to_linear(mixed)
-        if self.glows and self.white is None:
-            mixed = mixed + halo  # Its lamps are as bright as they really were, and need no help.
-        elif self.glows:
-            # A lamp is far brighter than the white it was clipped to, so it shines through.
-            lamp = gate * smoothstep(clear.amax(1, keepdim=True), 0.5, 1.0)
-            mixed = torch.addcmul(mixed + halo, clear, lamp * ((transmission + 1e-12) ** 0.12 - transmission))
-        return to_srgb(mixed, self.white)
+            band = torch.addcmul(band, 0.85 * (1 - through) * (1 - share), greying).clamp(0, white)
+            transmission = torch.lerp(transmission, through, share)
+            reached = None if reached is None else torch.maximum(reached, share)
+        yield rows, band, transmission, reached

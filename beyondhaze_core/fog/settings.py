@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from PIL import ImageColor
 
-from ..fog_options import MAX_GLOW, METHODS, TRAINED_DENSITY
+from ..fog_options import DEPTH_TYPES, MAX_GLOW, METHODS, TRAINED_DENSITY
 from ..imaging.tensors import check_setting
 
 Color = str | Sequence[float]
@@ -24,11 +24,15 @@ class FogSettings:
     ground: float = 0.0
     drift: float = 0.0
     seed: int = 0
+    start: float = 0.0
+    shafts: float = 0.0
+    depth_type: str = DEPTH_TYPES[0]
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
-        for name in ("density", "patchiness", "ground", "drift"):
+        for name, choices in (("method", METHODS), ("depth_type", DEPTH_TYPES)):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+        for name in ("density", "patchiness", "ground", "drift", "start", "shafts"):
             check_setting(name, getattr(self, name))
         check_setting("glow", self.glow, 0, MAX_GLOW)
         object.__setattr__(self, "color", _parse_color(self.color))

@@ -1,34 +1,34 @@
 """The small copy of a photo that all of fog's estimates are made on, and what is read from it."""
 
-import math
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from ..imaging.color import luminance, smoothstep, to_linear
 from ..imaging.edges import snap
-from ..imaging.resample import Size, blur, resize
+from ..imaging.resample import blur, resize
 from ..imaging.scattering import dark_channel, lamp_light
 from ..imaging.tensors import size_of
-from .distance import DISTANCE_SIDE, SKY_LEVEL, DistanceEstimate, DistanceNet
+from ..sequence import Steadier
+from .distance import DistanceEstimate, DistanceNet, distance_at, working_size
 from .sky import sky_maps
 
 SIDE = 320
 """A view has the area of a square of this side."""
-_LEVEL_RATIO, _MIDDLE_LEVEL = 1.6, 4
 
 
 class View:
     """``photo`` ``[B, 3, H, W]`` at a size that depends on its shape alone, so that a preview gets the same fog."""
 
     def __init__(self, photo: Tensor, distance: DistanceNet, above_white: bool = False) -> None:
-        size = _working_size(size_of(photo), SIDE)
+        size = working_size(size_of(photo), SIDE)
         self.white = None if above_white else 1.0
         """Where the photo and the result are clipped."""
         self.recorded = resize(to_linear(photo.clamp_min(1)) - 1, size).clamp_min(0) if above_white else None
         """The linear light above white. Without it, `lamps` is a guess from what is clipped."""
         self.image = resize(photo.clamp_max(1) if above_white else photo, size).clamp(0, 1).contiguous()
-        self._distance = distance
+        self._network = distance
 
     @cached_property
     def linear(self) -> Tensor:
@@ -37,16 +37,20 @@ class View:
     @cached_property
     def estimate(self) -> DistanceEstimate:
         size = size_of(self.image)
-        level, sky, setting = self._distance.estimate(resize(self.image, _working_size(size, DISTANCE_SIDE)))
+        level, sky, setting = self._network.estimate(self.image)
         # What looks like sky in a room is a wall.
         return DistanceEstimate(resize(level, size), resize(sky, size) * (1 - setting[:, 2:]), setting)
 
+    def steady(self, steadier: Steadier) -> None:
+        """Average the estimate with those of a video's earlier frames. Call it before anything else is read."""
+        level, sky, setting = self.estimate
+        maps = steadier.steady(self.image, torch.cat([level, sky, setting.expand(-1, -1, *size_of(sky))], dim=1))
+        self.estimate = DistanceEstimate(maps[:, :1], maps[:, 1:2], maps[:, 2:].mean((2, 3), keepdim=True))
+
     @cached_property
-    def land_thickness(self) -> Tensor:
-        """``[B, 1, h, w]``: the relative optical depth of everything but the sky, 1 in the middle distance."""
-        level = SKY_LEVEL * snap(self.image, self.estimate.level, 3, 0.05)
-        thickness: Tensor = _LEVEL_RATIO ** (level - _MIDDLE_LEVEL)
-        return thickness
+    def distance(self) -> Tensor:
+        """``[B, 1, h, w]``: the length of fog in front of everything but the sky."""
+        return distance_at(self.estimate.level)
 
     @cached_property
     def sky(self) -> Tensor:
@@ -89,8 +93,3 @@ class View:
 
 def shrink(maps: Tensor, factor: int) -> Tensor:
     return resize(maps, (maps.shape[2] // factor, maps.shape[3] // factor))
-
-
-def _working_size(size: Size, side: int) -> Size:
-    stretch = min(max(math.sqrt(size[1] / size[0]), 0.5), 2.0)
-    return 32 * round(side / stretch / 32), 32 * round(side * stretch / 32)

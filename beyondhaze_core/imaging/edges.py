@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from .resample import blur
+from .color import smoothstep
+from .resample import blur, dilate
 
 
 def fit_to_colors(guide: Tensor, values: Tensor, sigma: float, tolerance: float) -> Tensor:
@@ -31,6 +32,25 @@ def read_from_colors(fit: Tensor, guide: Tensor) -> Tensor:
 
 def snap(guide: Tensor, values: Tensor, sigma: float, tolerance: float) -> Tensor:
     return read_from_colors(fit_to_colors(guide, values, sigma, tolerance), guide)
+
+
+def sharpening_maps(guide: Tensor, values: Tensor, softness: float) -> Tensor:
+    """Smooth maps ``[B, 6, h, w]`` for `sharpened`, for ``values`` from 0 to 1 with outlines blurred by ``softness``.
+
+    Where they step, ``values`` are fitted to the colours of ``guide`` blurred alike. The same slopes then turn what
+    the blur took from the photo into what it took from the outline.
+    """
+    soft, window = blur(guide, softness), 1.5 * softness + 1
+    stepping = blur((values - blur(values, window)).abs(), window) / (blur(values, window) + 0.15)
+    slopes = fit_to_colors(soft, values, window, 0.025)[:, :3] * smoothstep(stepping, 0.012, 0.04)
+    reach = round(2 * softness)
+    return torch.cat([slopes, _dot(slopes, soft), -dilate(-values, reach), dilate(values, reach)], dim=1)
+
+
+def sharpened(values: Tensor, guide: Tensor, maps: Tensor) -> Tensor:
+    """``values`` with the outlines of ``guide``. They stay within the range of their neighbours."""
+    slopes, offset, least, most = maps.split([3, 1, 1, 1], dim=1)
+    return (values + _dot(slopes, guide) - offset).clamp(least.minimum(values), most.maximum(values))
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:

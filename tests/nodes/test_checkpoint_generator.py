@@ -382,8 +382,10 @@ def test_a_prior_that_the_checkpoint_evicts_is_back_for_the_next_frame(host, che
     assert not torch.equal(low[0], high[0]) and torch.equal(high[0], high[1])
 
 
-@pytest.mark.parametrize("name", [name for name, build in declared_workflows().items() if build().downloads])
-def test_each_workflow_with_a_download_runs_on_a_small_model_of_its_kind(host, trainer, name):
+@pytest.mark.parametrize(
+    "name", [n for n, build in declared_workflows().items() if build().downloads and "fog-" not in n]
+)
+def test_each_dehazing_workflow_with_a_download_runs_on_a_small_model_of_its_kind(host, trainer, name):
     graph = declared_workflows()[name]()
     small = {
         "CheckpointLoaderSimple": {"ckpt_name": "sd2-inpainting.ckpt"},

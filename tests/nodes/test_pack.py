@@ -73,7 +73,7 @@ def test_no_node_covers_another(path):
 @pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
 def test_every_model_that_a_workflow_loads_can_be_downloaded_from_the_page(path):
     for node in json.loads(path.read_text(encoding="utf-8"))["nodes"]:
-        if "Loader" in node["type"]:
+        if "Loader" in node["type"] or node["type"] in ("LoadDA3Model", "LoadBackgroundRemovalModel"):
             (model,) = node["properties"]["models"]
             assert model["name"] == node["widgets_values"][0] and model["url"].startswith("https://huggingface.co/")
 

@@ -18,8 +18,8 @@ from beyondhaze_core.fog.view import View
 from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.networks.gridnet import GridNet
 from beyondhaze_core.prior.gridnet import GridNetPrior
+from data.distance_marks import Regression, label, read_marks
 from data.paired_folders import find_pairs, read_pairs
-from label_distance import Regression, label, read_marks
 
 
 def scene(seed, size=(32, 48)):
@@ -44,9 +44,8 @@ def count(module):
 
 @pytest.fixture(autouse=True)
 def small_views(monkeypatch):
-    for name in ("beyondhaze_core.fog.view.SIDE", "train_fog.SIDE", "train_distance.DISTANCE_SIDE"):
+    for name in ("beyondhaze_core.fog.view.SIDE", "train_fog.SIDE", "beyondhaze_core.fog.distance.DistanceNet.side"):
         monkeypatch.setattr(name, 64)
-    monkeypatch.setattr("beyondhaze_core.fog.view.DISTANCE_SIDE", 64)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.files.models import bundled
+from beyondhaze_core.fog.depth import nearness_of
 from beyondhaze_core.fog.sky import read_sky
 from beyondhaze_core.fog.view import View
 from beyondhaze_core.imaging.color import smoothstep
@@ -42,9 +43,7 @@ def depth_label(photo: Tensor, disparity: Tensor | None = None) -> Tensor:
     """``[1, 3, SIDE, SIDE]``: nearness, sky and zero. Without ``disparity``, Fog's rougher distance is used."""
     view, small = View(photo, bundled("fog", photo.device).distance), resize(photo, (SIDE, SIDE)).clamp(0, 1)
     sky = read_sky(resize(view.sky, (SIDE, SIDE)), small)[0]
-    disparity = resize(
-        view.land_thickness.amin() / view.land_thickness if disparity is None else disparity, (SIDE, SIDE)
-    )
+    disparity = resize(nearness_of(view.distance) if disparity is None else disparity, (SIDE, SIDE))
     # Fog's sky matte has exact edges, but takes some near walls for sky, and misses some that a depth model finds.
     sky = sky * (1 - smoothstep(-dilate(-disparity, 10), 0.3, 0.5))
     sky = torch.maximum(sky, 1 - smoothstep(dilate(disparity, 2), 0, 0.004))
