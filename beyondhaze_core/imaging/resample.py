@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +17,7 @@ _BAND_PIXELS_CPU = 2**16
 _BAND_PIXELS_ACCELERATOR = 2**22
 # Maps are widened this many columns at a time, by small matrix products that outrun torch's own interpolation.
 _RUN = 128
+_BANDS_AT_ONCE = 4
 
 
 def resize(image: Tensor, size: Size) -> Tensor:
@@ -49,14 +51,17 @@ def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
 
 def blur(image: Tensor, sigma: float) -> Tensor:
     """Gaussian blur, normalised at the borders. Its cost does not depend on ``sigma``; meant for small maps."""
+    down, across = (_gaussian_weights(length, sigma, image.device).to(image.dtype) for length in image.shape[-2:])
+    return down @ (image.contiguous() @ across.T)
 
-    def weights(length: int) -> Tensor:
-        position = torch.arange(length, device=image.device, dtype=torch.float32)
-        exponent = -0.5 * ((position[:, None] - position) / sigma) ** 2
-        # Without the floor, the far tail is denormal, which makes CPU arithmetic many times slower.
-        return exponent.clamp_min(-30).softmax(1).to(image.dtype)
 
-    return weights(image.shape[-2]) @ image @ weights(image.shape[-1]).T
+@lru_cache(96)
+@torch.inference_mode(False)
+def _gaussian_weights(length: int, sigma: float, device: torch.device) -> Tensor:
+    position = torch.arange(length, device=device, dtype=torch.float32)
+    exponent = -0.5 * ((position[:, None] - position) / sigma) ** 2
+    # Without the floor, the far tail is denormal, which makes CPU arithmetic many times slower.
+    return exponent.clamp_min(-30).softmax(1)
 
 
 def dilate(maps: Tensor, reach: int) -> Tensor:
@@ -79,24 +84,36 @@ def enlarged_bands(maps: Tensor, size: Size) -> Iterator[tuple[slice, Tensor]]:
     maps = resize(maps, (min(height, maps.shape[-2]), min(width, maps.shape[-1])))
     # With rows first, each band is one matrix product.
     lines = maps.movedim(2, 0).flatten(1, 2).contiguous()
-    if lines.shape[2] < width:
-        narrow, lines = lines.flatten(0, 1), lines.new_empty(*lines.shape[:2], width)
-        runs = [slice(left, min(left + _RUN, width)) for left in range(0, width, _RUN)]
-        for columns, used, weights in _bilinear_weights(narrow.shape[1], runs):
-            lines.view(-1, width)[:, columns] = narrow[:, used] @ weights.to(narrow).T
-    for rows, used, weights in _bilinear_weights(len(lines), bands(size, maps.device)):
-        band = weights.to(lines) @ lines[used].flatten(1)
-        yield rows, band.view(-1, *maps.shape[:2], width).movedim(0, 2)
+    by_rows = _bilinear_weights(len(lines), height, bands(size, maps.device)[0].stop)
+    # Only a few bands' lines are widened at a time, so that they are still in the cache when they are read.
+    for first in range(0, len(by_rows), _BANDS_AT_ONCE):
+        group = by_rows[first : first + _BANDS_AT_ONCE]
+        top = group[0][1].start
+        wide = _widened(lines[top : group[-1][1].stop], width)
+        for rows, used, weights in group:
+            band = weights.to(wide) @ wide[used.start - top : used.stop - top].flatten(1)
+            yield rows, band.view(-1, *maps.shape[:2], width).movedim(0, 2)
 
 
-def _bilinear_weights(length: int, runs: list[slice]) -> Iterator[tuple[slice, slice, Tensor]]:
-    """For each of the ``runs`` that cover an enlarged axis: the cells of ``length`` that it uses, and their weights."""
-    enlarged = runs[-1].stop
+def _widened(lines: Tensor, width: int) -> Tensor:
+    if lines.shape[2] == width:
+        return lines
+    narrow, runs = lines.flatten(0, 1), _bilinear_weights(lines.shape[2], width, _RUN)
+    wide = torch.cat([narrow[:, used] @ weights.to(narrow).T for _, used, weights in runs], dim=1)
+    return wide.view(*lines.shape[:2], width)
+
+
+@lru_cache(32)
+@torch.inference_mode(False)
+def _bilinear_weights(length: int, enlarged: int, step: int) -> list[tuple[slice, slice, Tensor]]:
+    """For each run of ``step`` pixels of an enlarged axis: the cells of ``length`` that it uses, and their weights."""
     source = ((torch.arange(enlarged) + 0.5) * (length / enlarged) - 0.5).clamp(0, length - 1)
-    places = source.tolist()
-    for run in runs:
+    places, runs = source.tolist(), []
+    for start in range(0, enlarged, step):
+        run = slice(start, min(start + step, enlarged))
         used = slice(int(places[run.start]), math.ceil(places[run.stop - 1]) + 1)
-        yield run, used, (1 - (source[run, None] - torch.arange(used.start, used.stop)).abs()).clamp_min(0)
+        runs.append((run, used, (1 - (source[run, None] - torch.arange(used.start, used.stop)).abs()).clamp_min(0)))
+    return runs
 
 
 def planar(image: Tensor) -> Tensor:

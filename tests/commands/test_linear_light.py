@@ -120,4 +120,16 @@ def test_bad_floats_are_refused_by_name(run):
     told = ["nan.exr cannot be read: it holds NaN", "cut.exr cannot be read: it is damaged", "only Z", "250 megapixels"]
     assert code == 1 and not Path("out").exists() and all(words in errors for words in told)
     write_rgb("a.png", hazy_night(SIZE))
-    assert "far.exr is a mask or a map" in run("fog a.png b.png --depth far.exr")[2]
+    assert "far.exr is a mask" in run("fog a.png b.png --holdout far.exr")[2]
+    assert "cut.exr cannot be read" in run("fog a.png b.png --depth in/cut.exr")[2]
+
+
+@pytest.mark.parametrize("name", ["Z", "ViewLayer.Depth.Z"])
+def test_a_renders_depth_pass_is_read_in_metres_with_its_infinite_sky(run, name):
+    metres = np.linspace(80, 2, SIZE[0], dtype=np.float32)[:, None].repeat(SIZE[1], 1)
+    metres[:9] = np.inf
+    OpenEXR.File({}, {"R": np.ones(SIZE, np.float32), name: metres}).write("render.exr")
+    write_rgb("a.png", hazy_night(SIZE))
+    assert run("fog a.png b.png --depth render.exr --depth-type distance --patchiness 0 --transmission t.png")[0] == 0
+    through = read_photo("t.png").image[0, 0, :, 40]
+    assert through[4] < 0.02 and through[-1] > 0.9 and (through.diff() >= 0).all()

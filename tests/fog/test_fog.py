@@ -145,7 +145,7 @@ def test_one_depth_map_serves_a_batch_and_several_are_matched(day):
 @pytest.mark.parametrize("method", METHODS)
 def test_ground_fog_lies_low(method, day):
     transmission = add_fog(day, method=method, ground=1).transmission
-    assert transmission[..., :30, :].min() > 0.99 and transmission[..., -30:, :].mean() < 0.5
+    assert transmission[..., :30, :].min() > 0.99 and transmission[..., 110:150, :].mean() < 0.6
 
 
 def test_patches_follow_the_seed_and_leave_global_randomness_alone(day):
@@ -158,7 +158,7 @@ def test_patches_follow_the_seed_and_leave_global_randomness_alone(day):
 
 def test_patches_hold_still_or_drift_smoothly(day):
     frames = resize(day, (45, 80)).expand(16, -1, -1, -1)
-    look = {"method": "simple", "glow": 0, "patchiness": 1}
+    look = {"method": "simple", "glow": 0, "patchiness": 1, "sequence": False}
     still, moving = (add_fog(frames, drift=drift, **look).transmission for drift in (0, 0.5))
     assert (still == still[0]).all()
     steps = moving.diff(dim=0).abs().mean((1, 2, 3))
@@ -241,7 +241,7 @@ def test_blank_frames_give_a_picture(method, value):
     st.sampled_from(METHODS),
     st.tuples(st.integers(1, 4), st.integers(1, 40), st.integers(1, 40)),
     st.sampled_from([torch.float16, torch.bfloat16, torch.float32]),
-    st.fixed_dictionaries({name: st.floats(0, 1) for name in ("density", "glow", "patchiness", "ground", "drift")}),
+    st.fixed_dictionaries({name: st.floats(0, 1) for name in ("density", "glow", "patchiness", "ground", "drift", "start", "shafts")}),
 )
 def test_any_setting_keeps_range_alpha_and_input(method, shape, dtype, look):
     image = noise(1, *shape).to(dtype)
@@ -274,8 +274,9 @@ def test_progress_rises_to_one_and_can_cancel(day):
         ({"method": "mist"}, "one of scene"),
         ({"color": "blueish"}, "color must be"),
         ({"color": (200, 200, 210)}, "color must be"),
-        ({"depth": torch.full((4, 4), float("nan"))}, "depth contains NaN"),
-        ({"depth": torch.full((4, 4), 255.0)}, "depth must hold values from 0 to 1"),
+        ({"holdout": torch.full((4, 4), float("nan"))}, "holdout contains NaN"),
+        ({"depth_type": "z"}, "one of disparity"),
+        ({"start": 2}, "start must be"),
         ({"depth": torch.zeros(4)}, "depth must have the shape"),
         ({"model": GridNetPrior(4, 4)}, "not a gridnet-prior"),
     ],

@@ -11,6 +11,7 @@ from beyondhaze_core.imaging.resample import resize
 from beyondhaze_core.prior.gridnet import GridNetPrior
 from comfy_graph import Graph
 from comfy_host import GraphError
+from make_workflows import declared_workflows
 
 PHOTO = resize(read_rgb(Path(__file__).parents[2] / "samples" / "beyondhaze_night.jpg"), (61, 83))
 IMAGE = PHOTO.movedim(1, -1)
@@ -18,6 +19,7 @@ IMAGE = PHOTO.movedim(1, -1)
 
 def test_every_setting_reaches_the_core(host):
     look = {"density": 0.7, "color": "#789", "glow": 2.0, "patchiness": 0.8, "ground": 0.4, "drift": 1.0, "seed": 5}
+    look |= {"start": 0.2, "shafts": 0.6, "depth_type": "distance", "holdout": torch.eye(9)[None], "sequence": False}
     frames, depth = PHOTO.repeat(2, 1, 1, 1), torch.linspace(0, 1, 20).expand(1, 3, 16, 20)
     image, mask = host.call("BeyondHazeFog", image=frames.movedim(1, -1), depth=depth.movedim(1, -1), **look)
     expected = add_fog(frames, depth=depth, **look)
@@ -63,3 +65,13 @@ def test_trained_files_load_into_their_own_inputs(host):
     assert torch.allclose(untouched, IMAGE, atol=1e-3)
     with pytest.raises(GraphError, match="needs a fog model, but a gridnet prior"):
         host.fetch(graph, graph.add("BeyondHazeFog", image=IMAGE, model=prior[0])[0])
+
+
+def test_the_subject_template_runs_with_stand_ins_for_its_two_models(host):
+    graph = declared_workflows()["fog-behind-a-subject"]()
+    fog = next(node for node in graph.nodes if node.type == "BeyondHazeFog")
+    subject = torch.zeros(1, 8, 8)
+    subject[:, 2:, 3:6] = 1
+    fog.inputs |= {"depth": graph.add("LoadImage", image="beyondhaze_day_depth.png")[0], "holdout": subject}
+    (through,) = host.fetch(graph, fog[1])
+    assert through[0, through.shape[1] // 2, through.shape[2] // 2] == 1 and through[0, 0].max() < 0.1
