@@ -3,16 +3,19 @@
 from collections.abc import Callable
 
 import torch
-from kornia.color import linear_rgb_to_rgb, rgb_to_linear_rgb
 from torch import Tensor
 
 
 def to_linear(srgb: Tensor) -> Tensor:
+    from kornia.color import rgb_to_linear_rgb  # Slow to import, and dehazing does without it.
+
     return _on_any_shape(rgb_to_linear_rgb, srgb)
 
 
 def to_srgb(linear: Tensor, white: float | None = 1.0) -> Tensor:
     """Encode linear light, clipped at ``white`` as a sensor clips it. With None, the curve goes on above 1."""
+    from kornia.color import linear_rgb_to_rgb
+
     return _on_any_shape(linear_rgb_to_rgb, linear.clamp(0, white))
 
 

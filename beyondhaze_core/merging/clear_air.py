@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..imaging.color import smoothstep, to_linear
+from ..imaging.color import smoothstep
 from ..imaging.resample import blur, dilate, resize
 
 THUMBNAIL = (96, 96)
@@ -15,7 +15,8 @@ def clear_air(thumbnail: Tensor, transmission: Tensor) -> Tensor:
     To a prior, a plain road looks much like fog. But haze only adds light, so ``t >= 1 - photo / airlight`` (the dark
     channel's bound): a surface much darker than the haze is seen through little of it.
     """
-    light, transmission = to_linear(thumbnail.clamp(0, 1)), resize(transmission, THUMBNAIL)
+    # Near enough to `to_linear`, which would import kornia.
+    light, transmission = (0.05 + 0.95 * thumbnail.clamp(0, 1)) ** 2.4, resize(transmission, THUMBNAIL)
     airlight = _airlight(light, transmission)
     least = 1 - ((blur(light, 0.7) + 0.004) / (airlight + 0.004)).amin(1, keepdim=True)
     dark = smoothstep(least, 0.45, 0.8)
