@@ -24,6 +24,8 @@ class Response:
     """The share of a very bright colour that spills into the other channels, which turns a red lamp's core white."""
     contrast: Tensor
     saturation: Tensor
+    white: Tensor
+    """The highest stored value. A faded look keeps it below 1."""
 
     @classmethod
     def draw(cls, like: Tensor, knees: tuple[float, float], contrast: float = 0.45) -> "Response":
@@ -33,6 +35,7 @@ class Response:
             log_uniform(like, 0.01, 0.2),
             uniform(like, -0.15, contrast),
             saturation,
+            1 - uniform(like, 0, 0.13) * chance(like, 0.15),
         )
 
     def __call__(self, light: Tensor) -> Tensor:
@@ -40,7 +43,7 @@ class Response:
         excess = (light - self.knee).relu()
         stored = to_srgb(light - excess * excess / (excess + 1.06 * (1 - self.knee)))
         stored = torch.lerp(stored, stored * stored * (3 - 2 * stored), self.contrast)
-        return torch.lerp(luminance(stored), stored, self.saturation).clamp(0, 1)
+        return self.white * torch.lerp(luminance(stored), stored, self.saturation).clamp(0, 1)
 
 
 def soften(image: Tensor, sigma: Tensor, radius: int = 6) -> Tensor:

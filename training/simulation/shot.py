@@ -86,7 +86,7 @@ class Shot:
         """Where the photo is white nothing was recorded, so a faithful picture stays white there."""
         if self.glow is None:
             return None
-        return self.glow * (GLOW_KEPT + (1 - GLOW_KEPT) * whiteness(self.hazy) ** 4)
+        return self.glow * (GLOW_KEPT + (1 - GLOW_KEPT) * whiteness(self.hazy / self.response.white) ** 4)
 
     def _picture(self, light: Tensor, glow: Tensor | None) -> Tensor:
         return self.response(sum((x for x in (glow, self.lamps) if x is not None), start=light))
