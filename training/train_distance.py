@@ -52,8 +52,10 @@ class DistanceTask(Task):
 
     def forward(self) -> dict[str, Tensor]:
         photo, level, sky, setting = self.scenes.views(self.batch, self.side, least=0.5).split([3, 1, 1, 1], dim=1)
-        photo, level, sky = with_poles(photo, level, sky)
-        level_logit, sky_logit, setting_logit = self.model.distance.logits(restyled(photo, level, sky))
+        with torch.autocast(photo.device.type, enabled=False):
+            photo, level, sky = with_poles(photo, level, sky)
+            photo = restyled(photo, level, sky)
+        level_logit, sky_logit, setting_logit = self.model.distance.logits(photo)
         error, land = level_logit.sigmoid() - level, 1.1 - sky
         # The teacher knows the order of things far better than their scale.
         relative = error - (land * error).sum((2, 3), keepdim=True) / land.sum((2, 3), keepdim=True)
