@@ -46,8 +46,7 @@ class CompactPrior(Prior):
     """Sees every photo as a square of ``side`` pixels, so that a preview and its original get the same look.
 
     ``smoothing`` blurs the veil's and the glow's decisions, in their own cells. ``limits`` are the largest logarithms
-    of a change of level and of a slope. ``margin`` keeps the pivot and its level off black and white, and
-    ``steepest_end`` is the greatest mean slope from the pivot up to white.
+    of a change of level and of a slope. ``margin`` keeps the pivot and its level off black and white.
     """
 
     kind = "compact-prior"
@@ -59,11 +58,10 @@ class CompactPrior(Prior):
         smoothing: tuple[float, float] = (1.0, 1.0),
         limits: tuple[float, float] = (3.0, 3.0),
         margin: float = 0.01,
-        steepest_end: float = 8.0,
+        **_: float,
     ) -> None:
-        super().__init__(side=side, smoothing=smoothing, limits=limits, margin=margin, steepest_end=steepest_end)
+        super().__init__(side=side, smoothing=smoothing, limits=limits, margin=margin)
         self.side, self.smoothing, self.limits, self.margin = side, smoothing, limits, margin
-        self.steepest_end = steepest_end
         self.net = HazeNet(2 * _VEIL + 1, _GLOW + 2)
 
     def decide(self, thumbnail: Tensor) -> Decisions:
@@ -75,7 +73,7 @@ class CompactPrior(Prior):
             clipped, true_hue = clipped_hue(F.avg_pool2d(thumbnail, 2))
             # The network cannot see the colour of what was clipped, so there it sets only how much to dim.
             own_color = colorful * (1 - clipped)
-            gain = -F.softplus(2 * _tinted(gain, own_color) - 3).clamp_max(self.limits[0])
+            gain = -F.softplus(2 * _tinted(gain, own_color) - 3)
             gain = gain + clipped * torch.tanh(-2.5 * gain.mean(1, keepdim=True)) * true_hue
             knee = 1 + 3 * torch.tanh(_tinted(knee, own_color)) - 2 * clipped * _chroma(true_hue)
             under_glow, veil = (self._veil(x, torch.sigmoid(2 * gate), colorful) for x in veils)
@@ -135,9 +133,7 @@ class CompactPrior(Prior):
         envelopes = self.margin + (1 - 2 * self.margin) * _envelopes(picture)
         pivot, base = ((x.softmax(1)[:, :, None] * envelopes).sum(1) for x in (shares, shares + shift))
         color, own_color = _chroma(base.log()), _chroma((pivot / envelopes[:, -1]).log())
-        level = base * (lift + saturation * color + local_color * own_color).clamp_max(4).exp()
-        # The curve ends at white, so a level far below a nearly white pivot would need a step just above it.
-        level = torch.maximum(level, 1 - self.steepest_end * (1 - self.margin - pivot))
+        level = base * (lift + saturation * color + local_color * own_color).exp()
         level = level.clamp(self.margin / 4, 1 - self.margin)
         return torch.cat([resize(x, size_of(picture)) for x in (pivot, level, slope)], dim=1)
 

@@ -78,12 +78,13 @@ def _ratio(high: Tensor, gain: float | Tensor) -> Tensor:
 
 
 def _lift(photo: Tensor, dehazed: Tensor, brightness: float) -> float:
-    """The gain that takes the mid-tones a share ``brightness`` of the way back up to the photo's, counted in stops."""
+    """The gain that takes the mid-tones a share ``brightness`` of the way back up to the photo's."""
     middle = _mid_tones(dehazed)
     before, now = (float(luminance(x).mean()) for x in (_mid_tones(photo), middle))
     if now >= before:
         return 1.0
-    more, high = (before / max(now, 1e-4)) ** brightness - 1, float(middle.amax(1).mean())
+    # The way is counted in square roots, which the eye finds more even.
+    more, high = (1 + brightness * ((before / max(now, 1e-4)) ** 0.5 - 1)) ** 2 - 1, float(middle.amax(1).mean())
     # `brighten`'s formula, solved for the gain.
     return min(1 + more * (1 + 2 * high) / max((1 - high) ** 2 - more * high, 1e-3), _MOST_LIFT)
 

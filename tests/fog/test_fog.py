@@ -241,7 +241,9 @@ def test_blank_frames_give_a_picture(method, value):
     st.sampled_from(METHODS),
     st.tuples(st.integers(1, 4), st.integers(1, 40), st.integers(1, 40)),
     st.sampled_from([torch.float16, torch.bfloat16, torch.float32]),
-    st.fixed_dictionaries({name: st.floats(0, 1) for name in ("density", "glow", "patchiness", "ground", "drift", "start", "shafts")}),
+    st.fixed_dictionaries(
+        {name: st.floats(0, 1) for name in ("density", "glow", "patchiness", "ground", "drift", "start", "shafts")}
+    ),
 )
 def test_any_setting_keeps_range_alpha_and_input(method, shape, dtype, look):
     image = noise(1, *shape).to(dtype)

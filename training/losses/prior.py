@@ -41,8 +41,11 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, teacher: Prior, real_we
 
 def _target_losses(batch: PriorBatch, hazy: Tensor, result: Tensor, decided: Decisions) -> dict[str, Tensor]:
     nights, clear = len(batch.without_veil), _halved(batch.clear)
+    untouched = (hazy - clear).abs().mean((1, 2, 3)) < 1e-4
     return {
         "paired": paired_loss(result, clear).mean(),
+        # Harm to a photo that needed nothing is rare, and the worst fault of all.
+        "untouched": 0.25 * (untouched * (result - clear).square().mean((1, 2, 3)).add(1e-6).sqrt()).max(),
         "color": 0.25 * color_error(result, clear).mean(),
         "smooth": (
             5 * rings(hazy, result, clear) + 1.5 * halos(hazy, result, clear) + 2 * blotches(result, clear)
