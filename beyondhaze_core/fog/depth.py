@@ -21,7 +21,7 @@ CLEAR_FIELD = 0.8
 """Fog begins at this distance from the camera, a little in front of the nearest thing."""
 _FURTHEST_LAND, _FLAT_NEARNESS = 10.0, 0.3
 # In pixels of the view, the blur of the network's outlines. In the photo's, the widest edge that is still crisp.
-_ESTIMATE_BLUR, _CRISP = 1.6, 2.5
+_ESTIMATE_BLUR, _CRISP = 1.2, 2.5
 
 
 def distance_of(nearness: Tensor) -> Tensor:

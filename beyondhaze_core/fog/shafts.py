@@ -43,7 +43,7 @@ def rays(view: View, depth: Depth, seed: int) -> Tensor:
     shadows = torch.tanh(2.5 * (lit - blur(lit, 14)) / (blur(lit, 14) + 0.05))
     present = torch.lerp(smoothstep(lamps.amax((2, 3), keepdim=True), 0.1, 1), torch.ones_like(sunny), view.daylight)
     reach = torch.lerp(torch.exp(-1.3 * radius), torch.exp(-0.3 * radius), view.daylight) * smoothstep(radius, 0, 0.15)
-    return present * reach * blur(0.7 * shadows + (0.3 - 0.15 * depth.sky * view.daylight) * broken, 1.0)
+    return present * reach * blur(1.1 * shadows + (0.3 - 0.15 * depth.sky * view.daylight) * broken, 1.0)
 
 
 def cones(view: View, depth: Depth) -> Tensor:
@@ -54,6 +54,8 @@ def cones(view: View, depth: Depth) -> Tensor:
     peak = luminance(blur(view.lamps, 0.8))
     alone = smoothstep(peak / (blur(peak, 5) + 0.02), 2, 6) * smoothstep(peak / (dilate(peak, 8) + 1e-3), 0.4, 0.9)
     lamps = view.lamps * alone * smoothstep(ground_plane(depth, size), 0.1, -0.02)
+    # The moon has no land beside it.
+    lamps = lamps * smoothstep(blur(1 - shrink(depth.sky, 2), 0.1 * size[0]), 0.01, 0.06)
     own = shrink(dilate(depth.land, 2), 2)
     light = torch.zeros_like(lamps)
     for length, share in zip(_CONES, (smoothstep(own, 0.35, 0.1), smoothstep(own, 0.1, 0.35)), strict=True):

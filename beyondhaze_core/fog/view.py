@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..imaging.color import luminance, smoothstep, to_linear
-from ..imaging.edges import snap
+from ..imaging.edges import pooled_by_color, snap
 from ..imaging.resample import blur, resize
 from ..imaging.scattering import dark_channel, lamp_light
 from ..imaging.tensors import size_of
@@ -50,7 +50,9 @@ class View:
     @cached_property
     def distance(self) -> Tensor:
         """``[B, 1, h, w]``: the length of fog in front of everything but the sky."""
-        return distance_at(self.estimate.level)
+        distance = distance_at(pooled_by_color(blur(self.image, 0.6), self.estimate.level, (6, 4, 2), 0.06))
+        # Outdoors, a subject is far nearer than the network dares to say, and should stand clear.
+        return distance * (1 - (1 - self.indoors) * torch.exp(-distance / 0.7))
 
     @cached_property
     def sky(self) -> Tensor:
@@ -68,7 +70,7 @@ class View:
         # The exposure decides, as it is steady and holds for any subject. The network tips dusks and dark woods.
         exposure = (luminance(self.image) + 0.02).log().mean((2, 3), keepdim=True).exp()
         day, night, _ = self.estimate.setting.split(1, dim=1)
-        return smoothstep(exposure + 0.15 * day**2 - 0.05 * night, 0.24, 0.37) * (1 - self.indoors)
+        return smoothstep(exposure + 0.3 * day**2 - 0.05 * night, 0.24, 0.37) * (1 - self.indoors)
 
     @cached_property
     def indoors(self) -> Tensor:

@@ -19,7 +19,7 @@ _OCTAVES = ((8, 0.75, 0.7), (17, 0.5, 1.0), (37, 0.3, 1.3))
 _CANVAS = (192, 192)
 _WIDTHS_PER_FRAME = 0.01
 # In camera heights: the top of ground fog, and how much higher it billows for each unit of distance.
-_LAYER_TOP, _LAYER_RISE = 0.45, 0.2
+_LAYER_TOP, _LAYER_RISE = 0.45, 0.15
 _LAYER_DENSITY = 3.5
 
 
@@ -41,7 +41,7 @@ def mean_densities(
         height = 1 - ground_plane(depth, size) * (middles + CLEAR_FIELD)
         top = (_LAYER_TOP + _LAYER_RISE * middles) * torch.exp(0.4 * ripple)
         # The layer thins out towards the camera, so that the nearest figures stand in front of it.
-        layer = _LAYER_DENSITY * smoothstep(height / top, 1.9, -0.2) ** 3 * smoothstep(middles, 0.25, 1.3)
+        layer = _LAYER_DENSITY * torch.exp(-2.4 * (height / top - 0.2).clamp(0, 12)) * smoothstep(middles, 0.25, 1.3)
         density = density * (1 - settings.ground + settings.ground * layer)
     reached = (ends - depth.start).clamp_min(0)
     lengths = reached.diff(dim=1, prepend=torch.zeros_like(reached[:, :1])) + 1e-6
@@ -58,9 +58,9 @@ def density_up_to(distance: Tensor, densities: Tensor) -> Tensor:
 def ground_plane(depth: Depth, size: Size) -> Tensor:
     """``[B, 1, *size]``: the inverse distance at which each line of sight meets the ground. Negative above the horizon.
 
-    For a plane, that is linear in the picture. Things stand on the ground, so it is fitted as the land's lower bound.
+    For a plane, that is linear in the picture. Things stand on the ground, so it is fitted as a lower bound.
     """
-    land, sky = (resize(x, (32, 32)).flatten(2).mT for x in (depth.land + HORIZON, depth.sky))
+    land, sky = (resize(x, (32, 32)).flatten(2).mT for x in (depth.nearness + HORIZON, depth.sky))
     places = _places((32, 32), land.device)
     # Without land to go by: a level camera, with the horizon a little above the middle.
     usual = land.new_tensor([1.6, 0.0, 0.1]).view(3, 1)
@@ -68,11 +68,13 @@ def ground_plane(depth: Depth, size: Size) -> Tensor:
     plane = usual
     for _ in range(10):
         above = (land - places @ plane) / land
-        weight = (1 - sky) * (0.7 + places[:, :1]) * torch.where(above > 0, 0.15, 1.0) / (above.abs() + 0.1) / land
+        weight = (0.7 + places[:, :1]) * torch.where(above > 0, 0.15 * (1 - sky), 1.0) / (above.abs() + 0.1) / land
         weighted = (weight * places).mT
         plane = torch.linalg.solve((weighted @ places + pull).cpu(), (weighted @ land + pull @ usual).cpu()).to(land)
-    plane = torch.cat([plane[:, :1].clamp_min(0.25), plane[:, 1:]], dim=1)
-    return (_places(size, land.device) @ plane).view(-1, 1, *size)
+    slope = plane[:, :1].clamp_min(0.25)
+    below = _places(size, land.device) @ torch.cat([slope, plane[:, 1:]], dim=1)
+    # The sky rises at least as steeply as for that camera. A view down onto far land would otherwise be all fog.
+    return torch.where(below < 0, below * (usual[0] / slope).clamp_min(1), below).view(-1, 1, *size)
 
 
 def _places(size: Size, device: torch.device) -> Tensor:

@@ -1,6 +1,10 @@
 """Snapping a coarse map to the edges of a photo, at any resolution."""
 
+from collections.abc import Sequence
+from itertools import product
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .color import smoothstep
@@ -32,6 +36,23 @@ def read_from_colors(fit: Tensor, guide: Tensor) -> Tensor:
 
 def snap(guide: Tensor, values: Tensor, sigma: float, tolerance: float) -> Tensor:
     return read_from_colors(fit_to_colors(guide, values, sigma, tolerance), guide)
+
+
+def pooled_by_color(guide: Tensor, values: Tensor, steps: Sequence[int], tolerance: float) -> Tensor:
+    """A joint bilateral filter: each of ``values`` moves to those of like colour, at each of ``steps`` pixels in turn.
+
+    Unlike the guided filter, it can move an outline that lies a few pixels off the photo's.
+    """
+    height, width = guide.shape[-2:]
+    for step in steps:
+        around = F.pad(torch.cat([guide, values], dim=1), (step,) * 4, mode="reflect")
+        total, weights = 0.3 * values, torch.full_like(values, 0.3)
+        for top, left in set(product((0, step, 2 * step), repeat=2)) - {(step, step)}:
+            other = around[..., top : top + height, left : left + width]
+            weight = (other[:, :3] - guide).square().sum(1, keepdim=True).div(tolerance**2).add(1).pow(-2)
+            total, weights = total.addcmul(weight, other[:, 3:]), weights + weight
+        values = total / weights
+    return values
 
 
 def sharpening_maps(guide: Tensor, values: Tensor, softness: float) -> Tensor:

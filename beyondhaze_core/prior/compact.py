@@ -58,7 +58,6 @@ class CompactPrior(Prior):
         smoothing: tuple[float, float] = (1.0, 1.0),
         limits: tuple[float, float] = (3.0, 3.0),
         margin: float = 0.01,
-        **_: float,
     ) -> None:
         super().__init__(side=side, smoothing=smoothing, limits=limits, margin=margin)
         self.side, self.smoothing, self.limits, self.margin = side, smoothing, limits, margin
