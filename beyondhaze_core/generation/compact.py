@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..files.models import StoredModel
 from ..imaging.clipping import depth_in_white, glow_hue
 from ..imaging.color import smoothstep
-from ..imaging.resample import blur, resize
+from ..imaging.resample import blur, dilate, resize
 from ..imaging.tensors import size_of
 from ..progress import Progress
 from . import prompts
@@ -144,7 +144,7 @@ def _firmer_detail(faithful: Tensor, base: Tensor, gains: Tensor) -> Tensor:
     """Faint shapes gain form through ``gains`` on the picture's own bands. A free change would paint blotches."""
     grey, own = base.mean(1, keepdim=True), faithful.mean(1, keepdim=True)
     near, wide = blur(grey, 1.5), blur(grey, 4)
-    form = rounded(gains[:, 1:2] * _faint(grey - near) + gains[:, 2:] * _faint(near - wide))
+    form = rounded(gains[:, 1:2] * _away_from_edges(grey - near, 2) + gains[:, 2:] * _away_from_edges(near - wide, 5))
     grey, gain, form = (resize(x, size_of(own)) for x in (grey, gains[:, :1], form))
     finest = own - F.conv2d(F.pad(own, (1, 1, 1, 1), mode="replicate"), own.new_tensor(_BINOMIAL)[None, None])
     # The weakest of the finest detail is noise.
@@ -154,4 +154,9 @@ def _firmer_detail(faithful: Tensor, base: Tensor, gains: Tensor) -> Tensor:
 
 def _faint(band: Tensor) -> Tensor:
     """``band`` with its strong edges held back, since more of those would be a halo."""
-    return band / (1 + (16 * band).square())
+    return band / (1 + 24 * band.abs())
+
+
+def _away_from_edges(band: Tensor, reach: int) -> Tensor:
+    """``band``, faded out within ``reach`` of a lamp or a strong edge, whose own faint tail would become a ring."""
+    return band / (1 + (22 * blur(dilate(band.abs(), reach), reach)).square())

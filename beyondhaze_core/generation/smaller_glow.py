@@ -42,9 +42,10 @@ class SmallerGlow(NamedTuple):
         # What is left of a white patch takes the glow's colour. Dimmed evenly, it would be a grey collar.
         dimming = 1 - (1 - most * share) * torch.lerp(torch.ones_like(hue), hue, share)
         # The lamp's weaker channels fall off sooner, which gives it a rim in its own colour.
-        core = (1.05 * centre).clamp(1e-3, 1) ** ((0.2 + 0.8 * level) * (2.5 + 3 * narrowing) * (1.5 / (hue + 0.5)))
+        core = (1.1 * centre).clamp(1e-3, 1) ** ((0.2 + 0.8 * level) * (2.5 + 3 * narrowing) * (1.5 / (hue + 0.5)))
         peak = core.amax(1, keepdim=True)
-        corona = hue * torch.tanh(1.5 * tight * blur(peak, 2) + 1.5 * loose * blur(peak, 5))
+        # There is always some corona. Without it, what is left of the glow outside the patch would be a ring.
+        corona = hue * torch.tanh((0.8 + tight) * blur(peak, 2) + (0.9 + loose) * blur(peak, 5))
         lamp = dimming * (1 - floor) * (core + (1 - core) * corona)
         # Only a wide white patch is dimmed pixel by pixel. Elsewhere the glow's smooth part is subtracted, which
         # morphological opening gives, so that small lamps and the detail under the glow keep their contrast.

@@ -66,7 +66,7 @@ def planted_lamps(like: Tensor, color: Tensor, prominent: bool) -> Lamps:
     # A lens's flare has uneven rays.
     rays = torch.sin(each(6, 25) * steepness + each(2, 9) * across * (squared + radius).rsqrt())
     glow = glow * (1 + rays * uniform(like, 0.03, 0.2) * chance(like, 0.3))
-    window = (1 + squared / (0.6 * width).square()).rsqrt()
+    window = (1 + squared / (0.8 * width).square()).rsqrt()
     clear_glow = (1 - GLOW_KEPT) * glow * window * window * window
     hues = torch.stack([torch.lerp(color, lamp_color(like), chance(like, 0.25)) for _ in range(_COUNT)], 1)[..., 0, 0]
     on_pole = (across.abs() < 0.002 + 0.08 * width) & (down > 1.5 * radius.sqrt()) & (down < 9 * width)
