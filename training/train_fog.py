@@ -14,6 +14,7 @@ from torch import Tensor
 
 from beyondhaze_core import fog_options
 from beyondhaze_core.files.models import BUNDLED, load_as, save_model
+from beyondhaze_core.fog.depth import Depth
 from beyondhaze_core.fog.generator import FogGenerator
 from beyondhaze_core.fog.render import foggy
 from beyondhaze_core.fog.settings import FogSettings
@@ -68,29 +69,29 @@ class FitTask(_FogTask):
     def __init__(self, model: FogGenerator, pairs: Photos, batch: int) -> None:
         super().__init__(model, pairs)
         self.batch, self.methods = batch, ("scene", *BASELINES)
-        self.examples: dict[int, tuple[View, Tensor]] = {}
+        self.examples: dict[int, tuple[View, Depth, Tensor]] = {}
         for part in (model.light, *(model.methods[method] for method in self.methods)):
             part.requires_grad_(True)
 
     def forward(self) -> dict[str, Tensor]:
         losses = dict.fromkeys(self.methods, torch.tensor(0.0))
         for index in torch.randint(len(self.pairs), (self.batch,)).tolist():
-            view, hazy = self._example(index)
+            view, depth, hazy = self._example(index)
             clear = shrink(view.image, 4)
             for method in self.methods:
                 made = torch.cat(
-                    [foggy(clear, view, published_settings(method, d), self.model) for d in HAZE_DENSITIES]
+                    [foggy(clear, view, published_settings(method, d), self.model, depth) for d in HAZE_DENSITIES]
                 )
                 errors = (made - hazy).square().mean((1, 2, 3)).add(1e-6).log10()
                 losses[method] = losses[method] + (errors.min() + 0.05 * errors[1:3].sum()) / self.batch
         return losses
 
-    def _example(self, index: int) -> tuple[View, Tensor]:
+    def _example(self, index: int) -> tuple[View, Depth, Tensor]:
         """Whole photos, whose views are kept: estimating distance costs more than the fit."""
         if index not in self.examples:
             hazy, clear = self.pairs.scenes[index][None].float().chunk(2, dim=1)
             view = View(clear, self.model.distance)
-            self.examples[index] = view, shrink(resize(hazy, size_of(view.image)), 4)
+            self.examples[index] = view, Depth.estimated(view), shrink(resize(hazy, size_of(view.image)), 4)
         return self.examples[index]
 
 

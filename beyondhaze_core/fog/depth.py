@@ -5,6 +5,7 @@ Nearness is disparity, 1 for the nearest thing and 0 at the horizon. It is what 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 
 import torch
@@ -71,6 +72,8 @@ def _extremes(values: Tensor) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Depth:
+    image: Tensor
+    """The view's."""
     land: Tensor
     """``[B, 1, h, w]``: nearness at the view's size. In an estimate's sky, that of the nearest land."""
     sky: Tensor
@@ -83,7 +86,7 @@ class Depth:
     """The nearness of the artist's map, at the photo's size."""
 
     @classmethod
-    def estimated(cls, view: View, start: float, holdout: Tensor | None) -> "Depth":
+    def estimated(cls, view: View, start: float = 0.0, holdout: Tensor | None = None) -> "Depth":
         land = nearness_of(view.distance)
         nearest, furthest = land.amax((2, 3), keepdim=True), land.amin((2, 3), keepdim=True)
         if holdout is not None:
@@ -91,7 +94,7 @@ class Depth:
             behind = 1 - dilate(resize(holdout, size_of(land)), 4) + 1e-4
             land = torch.lerp(blur(behind * land, 6) / blur(behind, 6), land, behind.clamp_max(1))
         begins = distance_of(torch.lerp(nearest, furthest, start)) * (start > 0)
-        return cls(land, view.estimate.sky, begins, sharpening_maps(view.image, land, _ESTIMATE_BLUR))
+        return cls(view.image, land, view.estimate.sky, begins, sharpening_maps(view.image, land, _ESTIMATE_BLUR))
 
     @classmethod
     def of_map(cls, view: View, nearness: Tensor, start: float | None) -> "Depth":
@@ -100,12 +103,18 @@ class Depth:
         softness = min(max(0.4 * width * land.shape[3] / nearness.shape[3], 0.5), 4.0)
         sharpening = sharpening_maps(view.image, land, softness) if width > _CRISP else None
         begins = land.new_zeros(()) if start is None else distance_of(land.new_tensor(start))
-        return cls(land, (1 - land / 0.02).clamp_min(0), begins.view(1, 1, 1, 1), sharpening, nearness)
+        return cls(view.image, land, (1 - land / 0.02).clamp_min(0), begins.view(1, 1, 1, 1), sharpening, nearness)
 
     @property
     def nearness(self) -> Tensor:
         """Of land and sky together, at the view's size."""
         return self.land * (1 - self.sky)
+
+    @cached_property
+    def softened(self) -> Tensor:
+        """The view's picture, blurred so that near things do not bleed into what is behind them."""
+        far = (self.nearness + 0.05) ** -2
+        return blur(far * self.image, 0.6) / blur(far, 0.6)
 
     def bands(self, photo: Tensor) -> Iterator[Tensor]:
         """The distance of the land in each band of ``photo``."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..imaging import scattering
 from ..imaging.color import smoothstep, to_linear, to_srgb
-from ..imaging.resample import blur, resize
+from ..imaging.resample import resize
 from ..imaging.tensors import check_output, size_of
 from .depth import Depth
 from .generator import FogGenerator
@@ -44,9 +44,7 @@ class Mixer:
         if veil.texture is not None:
             parts["texture"] = veil.texture * (scattered / (1 - math.exp(-1)))
         if veil.softens:
-            # Weighted by distance, so that near things do not bleed into what is behind them.
-            far = (depth.nearness + 0.05) ** -2
-            parts["soft"] = blur(far * view.image, 0.6) / blur(far, 0.6)
+            parts["soft"] = depth.softened
             self.evening = _MOST_EVENING * scattered * view.daylight
         self.names, self.widths = list(parts), [part.shape[1] for part in parts.values()]
         self.maps = torch.cat(list(parts.values()), dim=1)

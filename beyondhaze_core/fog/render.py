@@ -24,8 +24,7 @@ from .volume import density_up_to, mean_densities
 class Placing:
     """What, besides the settings, says where one frame's fog lies."""
 
-    depth: Depth | None = None
-    """The artist's. None for the estimate."""
+    depth: Depth
     holdout: Tensor | None = None
     """At the photo's size."""
     frame: int = 0
@@ -37,12 +36,12 @@ def foggy_bands(
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield ``(rows, foggy colours, transmission)`` for each band of ``photo`` ``[B, 3, H, W]``."""
     veil: Veil = model.methods[settings.method](view)
+    depth = placing.depth
     # The generator's texture corrects its own thickness and colour, so replacing either drops both corrections.
-    if settings.color != "auto" or (placing.depth is not None and veil.texture is not None):
+    if settings.color != "auto" or (depth.given is not None and veil.texture is not None):
         veil = veil._replace(texture=None, color=None)
-    if placing.depth is not None:
+    if depth.given is not None:
         veil = veil._replace(thickness=torch.full_like(veil.thickness, DAY_THICKNESS), power=1.0, sky=None)
-    depth = placing.depth or Depth.estimated(view, settings.start, placing.holdout)
     for maps in (veil.thickness, depth.land, depth.sky):
         check_output(maps, "The fog model")
     mixer, size = Mixer(view, veil, depth, settings, model), size_of(photo)
@@ -56,9 +55,10 @@ def foggy_bands(
 
 
 @without_autocast()
-def foggy(photo: Tensor, view: View, settings: FogSettings, model: FogGenerator) -> Tensor:
+def foggy(photo: Tensor, view: View, settings: FogSettings, model: FogGenerator, depth: Depth | None = None) -> Tensor:
     """The whole foggy batch at once, with gradients: for training."""
-    return torch.cat([band for _, band, _ in foggy_bands(photo, view, settings, model, Placing())], dim=2)
+    placing = Placing(depth or Depth.estimated(view))
+    return torch.cat([band for _, band, _ in foggy_bands(photo, view, settings, model, placing)], dim=2)
 
 
 def _veiled_bands(

@@ -100,12 +100,12 @@ def add_fog(
         view = View(photo, model.distance, above_white)
         if steadier is not None:
             view.steady(steadier)
-        placing = Placing(
-            None if depth is None else _given_depth(depth[index % len(depth)][None], scene, view, settings),
-            None if holdout is None else scene.map_for_frame(holdout, index, device),
-            first_frame + index,
-            (0.0, 0.0) if steadier is None else steadier.drift,
-        )
+        subject = None if holdout is None else scene.map_for_frame(holdout, index, device)
+        if depth is None:
+            layout = Depth.estimated(view, start, subject)
+        else:
+            layout = _given_depth(depth[index % len(depth)][None], scene, view, settings)
+        placing = Placing(layout, subject, first_frame + index, (0.0, 0.0) if steadier is None else steadier.drift)
         for rows, band, through in foggy_bands(photo, view, settings, model, placing):
             scene.store_colors(foggy, band, rows)
             scene.store_map(clarity, through.clamp(0, 1), rows)
