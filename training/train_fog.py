@@ -20,7 +20,7 @@ from beyondhaze_core.fog.render import foggy
 from beyondhaze_core.fog.settings import FogSettings
 from beyondhaze_core.fog.view import SIDE, View, shrink
 from beyondhaze_core.imaging.resample import resize
-from beyondhaze_core.imaging.tensors import size_of
+from beyondhaze_core.imaging.tensors import size_of, without_autocast
 from data.paired_folders import read_pairs
 from data.photos import Photos
 from engine.loop import Task, run_script, train
@@ -86,6 +86,7 @@ class FitTask(_FogTask):
                 losses[method] = losses[method] + (errors.min() + 0.05 * errors[1:3].sum()) / self.batch
         return losses
 
+    @without_autocast()
     def _example(self, index: int) -> tuple[View, Depth, Tensor]:
         """Whole photos, whose views are kept: estimating distance costs more than the fit."""
         if index not in self.examples:
