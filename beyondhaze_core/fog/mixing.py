@@ -38,7 +38,7 @@ class Mixer:
             parts["gate"] = (2 * view.lamp_gate).clamp_max(1) * min(settings.glow, 1.0)
         if settings.shafts:
             gain = torch.exp(settings.shafts * rays(view, depth, settings.seed))
-            parts["airlight"] = airlight * gain / (1 + airlight * (gain - 1))
+            parts["airlight"] = airlight * gain / (1 + airlight * (gain - 1).clamp_min(0))
             if "halo" in parts:
                 parts["halo"] = parts["halo"] * gain + resize(cones(view, depth), size) * (settings.shafts * scattered)
         if veil.texture is not None:

@@ -86,6 +86,9 @@ def _veiled_bands(
             through = torch.exp(-torch.maximum(optical, in_sky if volume is None else in_sky * volume[:, -1:]))
             # The blue fades as the sky itself does.
             band = torch.addcmul(band, 0.85 * (1 - through) * (1 - share), greying).clamp(0, white)
+            if reached is not None:
+                # A near reflection of the sky is not sky enough to be fogged.
+                reached = torch.maximum(reached, smoothstep(share, 0.2, 0.6))
+                share = share * reached
             transmission = torch.lerp(transmission, through, share)
-            reached = None if reached is None else torch.maximum(reached, share)
         yield rows, band, transmission, reached

@@ -27,10 +27,13 @@ def rays(view: View, depth: Depth, seed: int) -> Tensor:
     # A sun that is out of view stands above the frame, on the side where the sky is brightest.
     sun = torch.lerp(torch.cat([1.5 * sun[..., :1], torch.full_like(sun[..., 1:], -1.6)], dim=3), sun, sunny)
     lamp = _brightest(lamps)[0]
-    source = torch.lerp(lamp, sun, (view.daylight > 0.5).float())
+    lamplit = smoothstep(lamps.amax((2, 3), keepdim=True), 0.1, 1) * (1 - view.daylight)
+    # In a room with no lamp, a window stands for the sun.
+    by_day = (lamplit < 0.5).float()
+    source = torch.lerp(lamp, sun, by_day)
     # By day light comes from the sky, and through any bright gap. A lamp's is stopped by all that stands before it.
     behind_lamp = smoothstep(nearness - _sample(dilate(nearness, 2), lamp), 0.08, 0.0)
-    open_air = torch.lerp(behind_lamp, torch.maximum(depth.sky * grey.sqrt(), smoothstep(grey, 0.5, 1)), view.daylight)
+    open_air = torch.lerp(behind_lamp, torch.maximum(depth.sky * grey.sqrt(), smoothstep(grey, 0.5, 1)), by_day)
 
     height, width = size_of(grey)
     grid = F.affine_grid(torch.eye(2, 3, device=grey.device)[None], [1, 1, height, width], align_corners=False)
@@ -41,8 +44,8 @@ def rays(view: View, depth: Depth, seed: int) -> Tensor:
     canvas = smooth_noise((1, 1), (256, 256), 24, grey.device, torch.Generator().manual_seed(seed % 2**64))
     broken = _sample(canvas.expand(len(grey), -1, -1, -1), (torch.cat([across, down], dim=1) / radius).movedim(1, 3))
     shadows = torch.tanh(2.5 * (lit - blur(lit, 14)) / (blur(lit, 14) + 0.05))
-    present = torch.lerp(smoothstep(lamps.amax((2, 3), keepdim=True), 0.1, 1), torch.ones_like(sunny), view.daylight)
-    reach = torch.lerp(torch.exp(-1.3 * radius), torch.exp(-0.3 * radius), view.daylight) * smoothstep(radius, 0, 0.15)
+    present = torch.lerp(lamplit, torch.maximum(view.daylight, sunny), by_day)
+    reach = torch.lerp(torch.exp(-1.3 * radius), torch.exp(-0.3 * radius), by_day) * smoothstep(radius, 0, 0.15)
     return present * reach * blur(1.1 * shadows + (0.3 - 0.15 * depth.sky * view.daylight) * broken, 1.0)
 
 

@@ -51,8 +51,9 @@ class View:
     def distance(self) -> Tensor:
         """``[B, 1, h, w]``: the length of fog in front of everything but the sky."""
         distance = distance_at(pooled_by_color(blur(self.image, 0.6), self.estimate.level, (6, 4, 2), 0.06))
-        # Outdoors, a subject is far nearer than the network dares to say, and should stand clear.
-        return distance * (1 - (1 - self.indoors) * torch.exp(-distance / 0.7))
+        # Outdoors, the fog begins just in front of the nearest things, so that a subject stands clear.
+        nearest = distance.pow(-6).mean((2, 3), keepdim=True).pow(-1 / 6)
+        return distance * torch.exp(-0.85 * (1 - self.indoors) * nearest / distance).clamp_min(0.2)
 
     @cached_property
     def sky(self) -> Tensor:
@@ -70,7 +71,7 @@ class View:
         # The exposure decides, as it is steady and holds for any subject. The network tips dusks and dark woods.
         exposure = (luminance(self.image) + 0.02).log().mean((2, 3), keepdim=True).exp()
         day, night, _ = self.estimate.setting.split(1, dim=1)
-        return smoothstep(exposure + 0.3 * day**2 - 0.05 * night, 0.24, 0.37) * (1 - self.indoors)
+        return smoothstep(exposure * (1 + 1.5 * day**2) - 0.05 * night, 0.24, 0.37) * (1 - self.indoors)
 
     @cached_property
     def indoors(self) -> Tensor:

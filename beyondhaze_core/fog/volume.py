@@ -20,7 +20,7 @@ _CANVAS = (192, 192)
 _WIDTHS_PER_FRAME = 0.01
 # In camera heights: the top of ground fog, and how much higher it billows for each unit of distance.
 _LAYER_TOP, _LAYER_RISE = 0.45, 0.15
-_LAYER_DENSITY = 3.5
+_LAYER_DENSITY = 5.0
 
 
 def mean_densities(
@@ -41,7 +41,8 @@ def mean_densities(
         height = 1 - ground_plane(depth, size) * (middles + CLEAR_FIELD)
         top = (_LAYER_TOP + _LAYER_RISE * middles) * torch.exp(0.4 * ripple)
         # The layer thins out towards the camera, so that the nearest figures stand in front of it.
-        layer = _LAYER_DENSITY * torch.exp(-2.4 * (height / top - 0.2).clamp(0, 12)) * smoothstep(middles, 0.25, 1.3)
+        rise = (height / top - 0.2).clamp(0, 5)
+        layer = _LAYER_DENSITY * torch.exp(-rise * (1.2 + 1.1 * rise)) * smoothstep(middles, 0.2, 0.9)
         density = density * (1 - settings.ground + settings.ground * layer)
     reached = (ends - depth.start).clamp_min(0)
     lengths = reached.diff(dim=1, prepend=torch.zeros_like(reached[:, :1])) + 1e-6
@@ -61,16 +62,19 @@ def ground_plane(depth: Depth, size: Size) -> Tensor:
     For a plane, that is linear in the picture. Things stand on the ground, so it is fitted as a lower bound.
     """
     land, sky = (resize(x, (32, 32)).flatten(2).mT for x in (depth.nearness + HORIZON, depth.sky))
-    places = _places((32, 32), land.device)
+    places, bound = _places((32, 32), land.device), land - HORIZON * sky
     # Without land to go by: a level camera, with the horizon a little above the middle.
     usual = land.new_tensor([1.6, 0.0, 0.1]).view(3, 1)
-    pull = torch.diag(land.new_tensor([2.0, 150.0, 2.0]))
+    # Cameras are seldom rolled, and a sloping skyline would otherwise pass for a tilted ground.
+    pull = torch.diag(land.new_tensor([30.0, 3e4, 2.0]))
     plane = usual
     for _ in range(10):
-        above = (land - places @ plane) / land
-        weight = (0.7 + places[:, :1]) * torch.where(above > 0, 0.15 * (1 - sky), 1.0) / (above.abs() + 0.1) / land
+        above = (bound - places @ plane) / land
+        weight = (
+            (0.7 + places[:, :1]) * torch.where(above > 0, 0.15 * (1 - sky), 1 + 4 * sky) / (above.abs() + 0.1) / land
+        )
         weighted = (weight * places).mT
-        plane = torch.linalg.solve((weighted @ places + pull).cpu(), (weighted @ land + pull @ usual).cpu()).to(land)
+        plane = torch.linalg.solve((weighted @ places + pull).cpu(), (weighted @ bound + pull @ usual).cpu()).to(land)
     slope = plane[:, :1].clamp_min(0.25)
     below = _places(size, land.device) @ torch.cat([slope, plane[:, 1:]], dim=1)
     # The sky rises at least as steeply as for that camera. A view down onto far land would otherwise be all fog.

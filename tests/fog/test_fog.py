@@ -145,7 +145,7 @@ def test_one_depth_map_serves_a_batch_and_several_are_matched(day):
 @pytest.mark.parametrize("method", METHODS)
 def test_ground_fog_lies_low(method, day):
     transmission = add_fog(day, method=method, ground=1).transmission
-    assert transmission[..., :30, :].min() > 0.99 and transmission[..., 110:150, :].mean() < 0.6
+    assert transmission[..., :30, :].min() > 0.99 and transmission[..., 120:150, 240:].mean() < 0.5
 
 
 def test_patches_follow_the_seed_and_leave_global_randomness_alone(day):

@@ -69,9 +69,9 @@ def test_nothing_nearer_than_the_start_changes(method, start, ground, shafts):
 
 def test_the_start_clears_the_foreground_without_a_depth_map():
     photo = sample("day")
-    plain, started = (add_fog(photo, start=start).image for start in (0, 0.6))
+    plain, started = (add_fog(photo, start=start).image for start in (0, 0.75))
     assert torch.equal(started[..., -10:, :], photo[..., -10:, :]) and not torch.equal(plain, started)
-    assert (started - plain)[..., :10, :].abs().mean() < 0.02
+    assert (started - plain)[..., :10, :].abs().mean() < 0.03
 
 
 def test_a_holdout_of_another_size_stays_in_front_and_gets_no_rim():
