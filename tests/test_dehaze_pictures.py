@@ -156,3 +156,10 @@ def test_the_lost_signal_marks_an_opaque_bank(shape):
     result = dehaze(hazy, 0)
     assert result.lost[bank].mean() > 0.7 and result.transmission[bank].mean() < 0.25
     assert dehaze(clear_night((384, 512)), 0).lost.max() < 0.5
+
+
+def test_fine_texture_is_not_taken_for_noise_in_a_photo_whose_plain_parts_are_clean():
+    hazy = resize(foggy_day(), (360, 640))
+    hazy[..., 220:, :] += 0.03 * blur(noise(1, 1, 140, 640), 0.7)
+    kept, denoised = (dehaze(hazy, 0, denoise=amount).image[..., 240:, :] for amount in (0, 1))
+    assert detail(denoised) > 0.85 * detail(kept)
