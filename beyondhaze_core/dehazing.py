@@ -90,7 +90,7 @@ def dehaze(
     branches = None
     if strength and (generative_level or generator is not None):
         generator = _model(generator, Generator, "generator", image.device)
-        branches = Branches(generator, generative_level, min(strength, 1), seed)
+        branches = Branches(generator, generative_level, min(strength, 1), seed, glow)
     steadier = Steadier() if sequence is True else sequence or None
     job = _Job(prior, denoiser, controls, branches, steadier, mask, protect)
     lost = torch.empty(len(image), 1, *size_of(image), device=image.device)

@@ -1,6 +1,7 @@
 """A real ComfyUI with the pack in it, for tests, benchmarks and making workflows.
 
 COMFYUI_PATH names a checkout. Without it, the copy that `tools/start.py test` unpacks in .host/ is used.
+COMFYUI_FLAGS replaces `--cpu`: leave it empty to use a GPU, or try `--gpu-only --force-fp16`.
 """
 
 import json
@@ -151,7 +152,7 @@ def install_pack(base: Path) -> None:
 
 @contextmanager
 def running_host(base: Path, python: str | Path = sys.executable) -> Iterator[Host]:
-    """ComfyUI on the CPU and offline, with its folders in ``base``, which gets the pack unless it has one.
+    """ComfyUI offline, with its folders in ``base``, which gets the pack unless it has one.
 
     The nodes in probes/ are added, and ``base / "elsewhere"`` is a model folder through extra_model_paths.yaml.
     """
@@ -166,7 +167,8 @@ def running_host(base: Path, python: str | Path = sys.executable) -> Iterator[Ho
     (base / "paths.yaml").write_text(json.dumps({"extra": {"beyondhaze": str(base / "elsewhere")}}), encoding="utf-8")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [python, COMFYUI / "main.py", "--cpu", "--listen", "127.0.0.1", "--port", port, "--disable-api-nodes"]
+    command = [python, COMFYUI / "main.py", "--listen", "127.0.0.1", "--port", port, "--disable-api-nodes"]
+    command += os.environ.get("COMFYUI_FLAGS", "--cpu").split()
     command += ["--disable-auto-launch", "--base-directory", base, "--database-url", "sqlite:///:memory:"]
     command += ["--extra-model-paths-config", base / "paths.yaml"]
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1"}

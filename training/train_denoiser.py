@@ -18,14 +18,14 @@ from engine.schedule import Schedule, positive
 from simulation.grain import NoisyCrops, masked_by_texture, noisy_crops, real_noise
 
 SCHEDULE = Schedule(steps=8000, lr=3e-3, average=0.995, save_every=1000)
-_CROP = 96
 _GRAIN_IN_TEXTURE = 0.9
 
 
 class DenoiserTask(Task):
-    def __init__(self, denoiser: Denoiser, sharp: Photos, noise: Photos, batch: int) -> None:
+    def __init__(self, denoiser: Denoiser, sharp: Photos, noise: Photos, batch: int, crop: int) -> None:
         super().__init__()
-        self.denoiser, self.sharp, self.noise, self.batch = denoiser.requires_grad_(), sharp, noise, batch
+        self.denoiser, self.sharp, self.noise = denoiser.requires_grad_(), sharp, noise
+        self.batch, self.crop = batch, crop
 
     @torch.no_grad()
     def draw(self, count: int, size: int) -> NoisyCrops:
@@ -33,7 +33,7 @@ class DenoiserTask(Task):
             return noisy_crops(self.sharp, self.noise, count, size)
 
     def forward(self) -> dict[str, Tensor]:
-        noisy, clean, floor = crops = self.draw(self.batch, _CROP)
+        noisy, clean, floor = crops = self.draw(self.batch, self.crop)
         with torch.autocast(noisy.device.type, enabled=False):
             noise = noisy - clean
             unwanted = noise - _GRAIN_IN_TEXTURE * masked_by_texture(crops) * luminance(noise)
@@ -65,12 +65,13 @@ def main() -> None:
     parser.add_argument("--originals", type=Path, nargs="+", required=True, help=originals)
     parser.add_argument("--init", type=Path, help="a denoiser to continue from")
     parser.add_argument("--batch", type=positive, default=12)
+    parser.add_argument("--crop", type=int, choices=(96, 128), default=96, help="side of the training crops (96)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
     schedule = Schedule.from_options(options)
     denoiser = load_as(Denoiser, options.init) if options.init else Denoiser()
-    task = DenoiserTask(denoiser, Photos.from_folders(options.sharp), real_noise(options.originals), options.batch)
-    train(task, schedule, options.out)
+    sharp, noise = Photos.from_folders(options.sharp), real_noise(options.originals)
+    train(DenoiserTask(denoiser, sharp, noise, options.batch, options.crop), schedule, options.out)
 
 
 if __name__ == "__main__":

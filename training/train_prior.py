@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("--init", type=Path, help="a compact prior to continue from")
     teacher_help = "a prior whose results are the targets on --hazy photos, once their glow is dimmed (the bundled one)"
     parser.add_argument("--teacher", type=Path, default=BUNDLED / "prior.safetensors", help=teacher_help)
-    parser.add_argument("--batch-units", type=positive, default=1, help="batch size, in units of 28 pictures (1)")
+    parser.add_argument("--batch-units", type=positive, default=1, help="batch size, in units of 30 pictures (1)")
     parser.add_argument("--unpaired-weight", type=float, default=1.0, help="of the losses on real hazy photos (1)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()

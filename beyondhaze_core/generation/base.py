@@ -45,6 +45,8 @@ class Tile:
     frame: Size
     drift: Size = (0, 0)
     """How far a video's picture has moved, down and right. The noise moves with it."""
+    glow: float = 1.0
+    """The share of the lamps' glow that the artist wants removed."""
 
     def noise(self, channels: int, stride: int = 1) -> Tensor:
         """This tile's part of the frame's Gaussian noise, ``[1, channels, h / stride, w / stride]`` on the CPU.

@@ -34,6 +34,7 @@ class Branches:
     presence: float
     """Below full strength, the generator fades out with the prior."""
     seed: int
+    glow: float
     _canvases: dict[int, Canvas] = field(default_factory=dict)
     """What the generator was given for each frame, times 255, to run the low branch on."""
     _kept: dict[tuple[int, Size, Size], Layers] = field(default_factory=dict)
@@ -46,7 +47,8 @@ class Branches:
         paintable = record.scene.cut(lost)
         if record.allowed is not None:
             paintable = paintable * (record.allowed.to(lost.device) / 255)
-        return Canvas.of(photo, record.scene.picture(faithful), paintable, self.generator.layout, self.seed, drift)
+        faithful = record.scene.picture(faithful)
+        return Canvas.of(photo, faithful, paintable, self.generator.layout, self.seed, drift, self.glow)
 
     def paint(self, canvas: Canvas, size: Size, frame: int, progress: Progress) -> Painting | None:
         """The high branch, for a scene of ``size``. Its attention is kept."""

@@ -84,10 +84,11 @@ class CompactGenerator(StoredModel):
         lost: Tensor,
         tap: AttentionTap | None = None,
         level: float = 1.0,
+        glow: float = 1.0,
     ) -> Tensor:
         """The picture that each of ``texts`` asks for, at the size of ``faithful``.
 
-        Below a ``level`` of 1, lamps are painted larger and detail is firmed up less.
+        Below a ``level`` of 1, lamps are painted larger and detail is firmed up less. At a ``glow`` of 0, glows stay.
         """
         device, square = faithful.device.type, (self.side, self.side)
         with torch.autocast(device, enabled=False):
@@ -98,9 +99,9 @@ class CompactGenerator(StoredModel):
         head = self._unet(inputs, self.words(prompts.words_in(texts).to(faithful)), tap)
         with torch.autocast(device, enabled=False):
             hue = glow_hue(F.avg_pool2d(seen_hazy, 2))
-            glow = SmallerGlow.of(head[:, 3:], base, hue, depth, centre, self.most_dimming, level)
-            gains = 3 * level**0.5 * torch.sigmoid(3 * head[:, :3] - 3) * (1 - glow.share)
-            return glow.applied(faithful) + _firmer_detail(faithful, base, gains)
+            smaller = SmallerGlow.of(head[:, 3:], base, hue, depth, centre, glow * self.most_dimming, level)
+            gains = 3 * level**0.5 * torch.sigmoid(3 * head[:, :3] - 3) * (1 - smaller.share)
+            return smaller.applied(faithful) + _firmer_detail(faithful, base, gains)
 
     @staticmethod
     def _inputs(hazy: Tensor, faithful: Tensor, lost: Tensor, in_white: Tensor) -> Tensor:
@@ -131,7 +132,7 @@ class CompactGenerator(StoredModel):
     def generate(self, tile: Tile, level: float, progress: Progress, tap: AttentionTap | None = None) -> Tensor:
         # The low prompt is trained to give the faithful result, so `share` already runs between the two prompts.
         given = (x.to(self.weights_device) for x in (tile.hazy, tile.faithful, tile.lost))
-        picture: Tensor = self([prompts.HIGH if level > 0 else prompts.LOW], *given, tap, level)
+        picture: Tensor = self([prompts.HIGH if level > 0 else prompts.LOW], *given, tap, level, tile.glow)
         progress(1.0)
         return picture
 

@@ -32,7 +32,14 @@ class Canvas:
 
     @classmethod
     def of(
-        cls, hazy: Tensor, faithful: Tensor, lost: Tensor, layout: TileLayout, seed: int, drift: tuple[float, float]
+        cls,
+        hazy: Tensor,
+        faithful: Tensor,
+        lost: Tensor,
+        layout: TileLayout,
+        seed: int,
+        drift: tuple[float, float],
+        glow: float = 1.0,
     ) -> "Canvas":
         """``drift`` is in shares of the height and width."""
         size = working_size(size_of(hazy), layout)
@@ -41,7 +48,7 @@ class Canvas:
             for x in (hazy, faithful, lost)
         )
         moved = round(drift[0] * size[0]), round(drift[1] * size[1])
-        return cls(Tile(hazy, faithful, lost, seed % 2**64, (0, 0), size_of(hazy), moved), size, layout)
+        return cls(Tile(hazy, faithful, lost, seed % 2**64, (0, 0), size_of(hazy), moved, glow), size, layout)
 
     def converted(self, convert: Callable[[Tensor], Tensor]) -> "Canvas":
         hazy, faithful, lost = map(convert, (self.whole.hazy, self.whole.faithful, self.whole.lost))

@@ -29,7 +29,7 @@ class Finish:
     @classmethod
     def between(cls, photo: Tensor, dehazed: Tensor, brightness: float, keep_color: float) -> "Finish":
         """From small copies of a photo and of its result, each ``[1, 3, h, w]``."""
-        lift = _lift(photo[..., ::3, ::3], dehazed[..., ::3, ::3], brightness) if brightness else 1.0
+        lift = float(lift_between(photo, dehazed, brightness)) if brightness else 1.0
         if not keep_color:
             return cls(lift, detail_terms(dehazed))
         broad = (blur(resize(x, (_COLOR_SIDE, _COLOR_SIDE)), 1.5) + 0.004 for x in (photo, dehazed))
@@ -77,19 +77,21 @@ def _ratio(high: Tensor, gain: float | Tensor) -> Tensor:
     return (1 - high).square_().div_(high * (gain + 1) + 1).mul_(gain - 1).add_(1)
 
 
-def _lift(photo: Tensor, dehazed: Tensor, brightness: float) -> float:
-    """The gain that takes the mid-tones a share ``brightness`` of the way back up to the photo's."""
+def lift_between(photo: Tensor, dehazed: Tensor, brightness: float | Tensor) -> Tensor:
+    """The gains ``[B, 1, 1, 1]`` that take the mid-tones a share ``brightness`` of the way back up to the photo's."""
     middle = _mid_tones(dehazed)
-    before, now = (float(luminance(x).mean()) for x in (_mid_tones(photo), middle))
-    if now >= before:
-        return 1.0
+    before, now, high = (
+        x.mean(3, keepdim=True) for x in (luminance(_mid_tones(photo)), luminance(middle), middle.amax(1, keepdim=True))
+    )
     # The way is counted in square roots, which the eye finds more even.
-    more, high = (1 + brightness * ((before / max(now, 1e-4)) ** 0.5 - 1)) ** 2 - 1, float(middle.amax(1).mean())
+    more = (1 + brightness * ((before / now.clamp_min(1e-4)).clamp_min(1).sqrt() - 1)) ** 2 - 1
     # `brighten`'s formula, solved for the gain.
-    return min(1 + more * (1 + 2 * high) / max((1 - high) ** 2 - more * high, 1e-3), _MOST_LIFT)
+    gain: Tensor = 1 + more * (1 + 2 * high) / ((1 - high) ** 2 - more * high).clamp_min(1e-3)
+    return gain.clamp_max(_MOST_LIFT)
 
 
 def _mid_tones(picture: Tensor) -> Tensor:
-    """The middle fifth of the pixels, ``[1, 3, n]``. Their mean moves less between frames than a median does."""
-    order = luminance(picture).flatten().argsort()
-    return picture.flatten(2)[..., order[2 * len(order) // 5 : 3 * len(order) // 5 + 1]]
+    """The middle fifth of some pixels, ``[B, 3, 1, n]``. Their mean moves less between frames than a median does."""
+    pixels = picture[..., ::3, ::3].flatten(2)[:, :, None]
+    order, count = luminance(pixels).argsort(3), pixels.shape[3]
+    return pixels.take_along_dim(order[..., 2 * count // 5 : 3 * count // 5 + 1], 3)

@@ -75,13 +75,11 @@ def without_distance_haze(photo: Tensor, nearness: Tensor, sky: Tensor) -> Tenso
 def read_scenes(folders: Sequence[Path], labels: Path | None) -> Photos:
     """Squares with the channels of `Scenes`. ``labels`` is a folder that label_depth.py wrote."""
     paths, scenes = find_photos(folders), []
-    for path, scene in zip(
-        paths, Photos.read([[path] for path in paths], 640, torch.device("cpu")).scenes, strict=True
-    ):
+    for path, scene in zip(paths, Photos.read([[path] for path in paths], 640).scenes, strict=True):
         photo = resize(scene[None].float(), (SIDE, SIDE)).clamp(0, 1)
         if labels is not None and not label_path(labels, path).exists():
             raise FileNotFoundError(f"{labels} has no label for {path}: run training/label_depth.py on its folder")
         label = depth_label(scene[None].float()) if labels is None else read_rgb(label_path(labels, path))
-        nearness, sky = label[:, :1], label[:, 1:2]
+        nearness, sky, _ = label.to(photo).chunk(3, dim=1)
         scenes.append(torch.cat([photo, without_distance_haze(photo, nearness, sky), nearness, sky], dim=1)[0].half())
     return Photos(scenes)

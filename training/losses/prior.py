@@ -20,8 +20,8 @@ _GRAIN = 0.004
 
 def prior_losses(prior: CompactPrior, batch: PriorBatch, teacher: Prior, real_weight: float) -> dict[str, Tensor]:
     paired, count = len(batch.clear), len(batch.hazy)
-    # One real photo comes twice, whole and cropped, and should get the same look in both.
-    corner, twice = torch.rand(2).mul(0.4).tolist(), [int(torch.randint(paired, count, ()))]
+    # A fifth of the real photos come twice, whole and cropped, and should get the same look in both.
+    corner, twice = torch.rand(2).mul(0.4).tolist(), torch.randint(paired, count, ((count - paired) // 5,)).tolist()
     photos = torch.cat([batch.hazy, _cropped(batch.hazy[twice], corner)])
     decided = prior.decide(photos)
     with torch.autocast(photos.device.type, enabled=False):
@@ -42,10 +42,11 @@ def prior_losses(prior: CompactPrior, batch: PriorBatch, teacher: Prior, real_we
 def _target_losses(batch: PriorBatch, hazy: Tensor, result: Tensor, decided: Decisions) -> dict[str, Tensor]:
     nights, clear = len(batch.without_veil), _halved(batch.clear)
     untouched = (hazy - clear).abs().mean((1, 2, 3)) < 1e-4
+    harm = untouched * (result - clear).square().mean((1, 2, 3)).add(1e-6).sqrt()
     return {
         "paired": paired_loss(result, clear).mean(),
         # Harm to a photo that needed nothing is rare, and the worst fault of all.
-        "untouched": 0.25 * (untouched * (result - clear).square().mean((1, 2, 3)).add(1e-6).sqrt()).max(),
+        "untouched": 0.25 * harm.topk(nights // 5).values.mean(),
         "color": 0.25 * color_error(result, clear).mean(),
         "smooth": (
             5 * rings(hazy, result, clear) + 1.5 * halos(hazy, result, clear) + 2 * blotches(result, clear)

@@ -3,7 +3,6 @@
 import io
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from beyondhaze_core.imaging.color import luminance, to_srgb
 from beyondhaze_core.imaging.quantize import quantize
+from beyondhaze_core.imaging.tensors import size_of
 from simulation.draws import chance, log_uniform, uniform
 
 
@@ -59,11 +59,12 @@ def soften(image: Tensor, sigma: Tensor, radius: int = 6) -> Tensor:
 
 def jpeg(image: Tensor, quality: Tensor) -> Tensor:
     """A round trip through a real JPEG encoder, at one ``quality`` for each image."""
-    pictures = []
-    for picture, setting in zip(image.split(1), quality.flatten().tolist(), strict=True):
-        Image.fromarray(quantize(picture)).save(file := io.BytesIO(), "JPEG", quality=round(setting))
-        pictures.append(torch.from_numpy(np.array(Image.open(file))).movedim(-1, 0))
-    return torch.stack(pictures).to(image) / 255
+    # As one tall picture, the batch leaves a GPU in one copy.
+    pixels = quantize(image.transpose(0, 1).flatten(1, 2)[None]).reshape(len(image), *size_of(image), -1)
+    for picture, setting in zip(pixels, quality.flatten().tolist(), strict=True):
+        Image.fromarray(picture).save(file := io.BytesIO(), "JPEG", quality=round(setting))
+        picture[:] = Image.open(file)
+    return torch.from_numpy(pixels).to(image.device).movedim(-1, 1).contiguous() / 255
 
 
 def edited(hazy: Tensor, share: float) -> Tensor:

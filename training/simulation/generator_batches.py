@@ -11,7 +11,7 @@ from beyondhaze_core.imaging.color import luminance, smoothstep
 from beyondhaze_core.imaging.resample import blur, resize
 from beyondhaze_core.imaging.tensors import size_of
 from beyondhaze_core.prior.base import Prior
-from beyondhaze_core.prior.finish import Finish, brighten, detail_terms
+from beyondhaze_core.prior.finish import brighten, detail_terms, lift_between
 from beyondhaze_core.progress import silent
 from data.scenes import Scenes
 from simulation.camera import jpeg
@@ -36,12 +36,12 @@ class GeneratorBatch(NamedTuple):
 def draw_batch(sources: Sources, prior: Prior, units: int) -> GeneratorBatch:
     """For each of ``units``: four foggy nights, two foggy days, a photo that must stay, and a degraded or clear one."""
     night, kind = sources.night_fog(2 * units, 2 * units, prominent_lamps=True), float(torch.rand(()))
-    parts = [_revealing(night, prior), _revealing(sources.day_fog(2 * units), prior)]
-    # The low prompt asks for the faithful result. An artist who keeps the glow or the veil must not lose it either.
-    if kind < 0.4:
+    # The prior leaves more of a real glow than of a simulated one, and the generator has to finish the job.
+    glow = min(0.45 + float(torch.rand(())), 1)
+    parts = [_revealing(night, prior, glow), _revealing(sources.day_fog(2 * units), prior)]
+    # The low prompt asks for the faithful result. An artist who keeps the veil must not lose it either.
+    if kind < 0.6:
         parts.append(_staying(night.hazy[:units], prior, prompts.LOW))
-    elif kind < 0.8:
-        parts.append(_staying(night.hazy[:units], prior, prompts.HIGH, glow=0.0))
     else:
         parts.append(_revealing(sources.night_fog(units, units), prior, veil=0.0))
     clear = Scenes.draw(sources.night if torch.rand(()) < 0.7 else sources.day, units, sources.side).photo
@@ -70,9 +70,7 @@ def _dehazed(hazy: Tensor, prior: Prior, glow: float = 1.0, veil: float = 1.0) -
     view = prior.view(hazy)
     maps = prior.estimate(view, glow, silent)
     dark, lost = prior.restore_whole(hazy, prior.fit(view, maps if veil == 1 else prior.with_veil(maps, veil)))
-    amounts = uniform(hazy, -0.1, 0.9).clamp_min(0).flatten().tolist()
-    lifts = [Finish.between(*pair, 0).lift for pair in zip(hazy.split(1), dark.split(1), amounts, strict=True)]
-    gain = hazy.new_tensor(lifts).view(-1, 1, 1, 1)
+    gain = lift_between(hazy, dark, uniform(hazy, -0.1, 0.9).clamp_min(0))
     return _brightened(dark, gain), lost, gain
 
 
@@ -80,18 +78,18 @@ def _brightened(picture: Tensor, gain: Tensor) -> Tensor:
     return brighten(picture, gain, resize(detail_terms(picture), size_of(picture)))
 
 
-def _staying(hazy: Tensor, prior: Prior, text: str, glow: float = 1.0) -> GeneratorBatch:
-    faithful, lost, _ = _dehazed(hazy, prior, glow)
+def _staying(hazy: Tensor, prior: Prior, text: str) -> GeneratorBatch:
+    faithful, lost, _ = _dehazed(hazy, prior)
     return GeneratorBatch(hazy, faithful, lost, faithful, torch.ones_like(lost), [text] * len(hazy))
 
 
-def _revealing(shot: Shot, prior: Prior, veil: float = 1.0) -> GeneratorBatch:
+def _revealing(shot: Shot, prior: Prior, glow: float = 1.0, veil: float = 1.0) -> GeneratorBatch:
     # Shrinking a photo to this size averages most of its noise away, unless the photo was small to begin with.
     hazy = torch.lerp(shot.hazy, jpeg(shot.hazy, uniform(shot.hazy, 90, 100)), 0.5 * chance(shot.hazy, 0.5))
-    faithful, lost, gain = _dehazed(hazy, prior, veil=veil)
+    faithful, lost, gain = _dehazed(hazy, prior, glow, veil)
     revealed = _brightened(shot.revealed(keep_veil=not veil), gain)
     reference = _brightened(shot.clear() if veil else shot.without_glow(), gain)
-    glowing = torch.zeros_like(lost) if shot.glow is None else smoothstep(luminance(shot.glow), 0.25, 0.9)
+    glowing = torch.zeros_like(lost) if shot.glow is None else smoothstep(luminance(shot.glow), 0.15, 0.7)
     # Away from glows, the target adds only what was revealed. The prior's own errors there are beyond guessing.
     repainted = with_tone_of(faithful, revealed, reference, 1.01 - glowing)
     target = torch.lerp(faithful + revealed - reference, repainted, glowing)

@@ -14,7 +14,7 @@ from beyondhaze_core.imaging.resample import blur
 from beyondhaze_core.prior.denoiser import roughness
 from data.photos import Photos, find_photos
 from simulation.camera import jpeg, soften
-from simulation.draws import blob, chance, field, log_uniform, uniform
+from simulation.draws import blob, chance, coordinates, field, log_uniform, uniform
 from simulation.props import posts
 
 _PATCH, _PATCHES_PER_PHOTO = 192, 10
@@ -64,13 +64,15 @@ def noisy_crops(sharp: Photos, noise: Photos, count: int, size: int) -> NoisyCro
     clean = (clean + soften(points, uniform(scene, 0.5, 1.3), 3)).clamp(0, 1)
 
     grain = torch.lerp(_made_up_noise(clean), 16 * (noise.crops(count, size, (0.75, 1.25)) - 0.5), chance(scene, 0.5))
-    amount = log_uniform(scene, 0.0006, 0.02) * chance(scene, 0.9) * (1 - uniform(scene, -0.3, 0.7) * luminance(clean))
+    amount = log_uniform(scene, 0.0006, 0.05) * chance(scene, 0.9) * (1 - uniform(scene, -0.3, 0.7) * luminance(clean))
+    # A phone smooths some places more than others.
+    amount = amount * (uniform(scene, 0, 0.4) * chance(scene, 0.5) * field(scene, size // 24)).exp()
     # The blocks of a JPEG lie anywhere in a photo that has been cropped since.
     shift = torch.randint(16, (2,)).tolist()
     noisy = F.pad(clean + amount * grain, (shift[0], 0, shift[1], 0), mode="reflect").clamp(0, 1)
     noisy = jpeg(noisy, 100 - 38 * uniform(scene, 0, 1) ** 2)[..., shift[1] :, shift[0] :]
     # The plainest parts of a photo may have been smoothed more than the rest. Some photos have no plain part at all.
-    misjudged = log_uniform(scene, 0.35, 1.1) * log_uniform(scene, 1, 5) ** chance(scene, 0.15)
+    misjudged = log_uniform(scene, 0.3, 1.1) * log_uniform(scene, 1, 5) ** chance(scene, 0.15)
     return NoisyCrops(noisy, clean, misjudged * roughness(torch.lerp(noisy - clean, amount * grain, 0.5)))
 
 
@@ -94,7 +96,15 @@ def _made_up_noise(like: Tensor) -> Tensor:
         return noise / noise.std((1, 2, 3), keepdim=True)
 
     grey = soften(torch.randn_like(like[:, :1]), log_uniform(like, 0.3, 2.5))
+    grey = _wormy(grey, uniform(like, 0.5, 2.5) * chance(like, 0.4))
     grey = unit(grey - uniform(like, 0, 0.9) * soften(grey, uniform(like, 1, 3)))
     grey = unit(grey * (1 + uniform(like, 0, 1) * chance(like, 0.3) * grey.abs()))
     color = unit(soften(torch.randn_like(like), log_uniform(like, 0.4, 3.5)))
     return unit(grey + uniform(like, 0, 1) * 1.3 * color)
+
+
+def _wormy(noise: Tensor, pixels: Tensor) -> Tensor:
+    """Pushed about by ``pixels``, into the short streaks that a filter leaves when it takes noise for edges."""
+    side, (rows, columns) = noise.shape[3], coordinates(noise)
+    grid = torch.stack(torch.broadcast_tensors(columns, rows)) + pixels / side * field(noise, side // 5, 2)
+    return F.grid_sample(noise, 2 * grid.movedim(1, -1) - 1, "bicubic", "reflection", align_corners=True)

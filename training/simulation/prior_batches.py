@@ -55,11 +55,11 @@ class Sources:
 
 
 def draw_batch(sources: Sources, pairs: Sequence[Photos], units: int) -> PriorBatch:
-    """28 pictures for each of ``units``."""
+    """30 pictures for each of ``units``."""
     side = sources.side
     chosen = torch.randint(len(pairs), (4 * units,)).tolist()
     real_hazy, real_clear = _vary_pairs(torch.cat([pairs[index].views(1, side, 0.6) for index in chosen]))
-    days, others = Scenes.draw(sources.day, 4 * units, side, 0.35), sources.others.views(2 * units, side)
+    days, others = Scenes.draw(sources.day, 6 * units, side, 0.35), sources.others.views(2 * units, side)
     night = sources.night_fog(3 * units, 2 * units)
     shots = [
         night,

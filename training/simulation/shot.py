@@ -53,7 +53,7 @@ class Shot:
         light = self._veiled if keep_veil else self._thinned(REVEALED_DEPTH)
         if self.glow is None or self.clear_glow is None or self._dimmed_glow is None:
             return self._picture(light, None)
-        levelled = GLOW_KEPT * self.glow / (1 + 1.2 * self.glow.amax(1, keepdim=True))
+        levelled = 0.5 * GLOW_KEPT * self.glow / (1 + 1.2 * self.glow.amax(1, keepdim=True))
         return self._picture(light, self._dimmed_glow.minimum(levelled + self.clear_glow))
 
     def transmission(self) -> Tensor:

@@ -94,10 +94,13 @@ def smoke(clear: Tensor, patchy: bool) -> Shot:
     scene = to_linear(clear)
     small = resize(scene, _SMALL)
     if patchy:
-        scene = scene ** uniform(clear, 1.0, 1.4) * log_uniform(clear, 0.45, 1.1)
-        air = log_uniform(clear, 0.17, 0.65) * _warm_or_cold(clear, 0.25, 0.15)
-        air = (air * (uniform(clear, 0.03, 0.18) * billows(small)).exp()).clamp_max(0.95)
-        depth = log_uniform(clear, 0.45, 1.9) * (uniform(clear, 0.35, 0.9) * plumes(clear)).exp()
+        scene = scene ** uniform(clear, 1.0, 1.4) * log_uniform(clear, 0.4, 1.1)
+        air = log_uniform(clear, 0.15, 0.65) * _warm_or_cold(clear, 0.25, 0.17)
+        air = air * (uniform(clear, 0.03, 0.18) * billows(small)).exp()
+        depth = log_uniform(clear, 0.45, 2.2) * (uniform(clear, 0.2, 0.8) * plumes(clear)).exp()
+        # Smoke that is lit from above is brighter where it is thicker.
+        air = resize(air, size_of(clear)) * (depth + 0.3) ** uniform(clear, 0, 0.3)
+        air = air.clamp_max(0.95)
         depth = (depth - uniform(clear, -0.1, 0.35)).clamp_min(0.03)
     else:
         light = small + resize(lamp_light(resize(scene, _HALF), log_uniform(clear, 0.5, 12)), _SMALL)
