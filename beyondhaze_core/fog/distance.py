@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..imaging.resample import Size, resize
 from ..imaging.tensors import size_of
@@ -46,7 +46,9 @@ class DistanceNet(ResNetUNet):
     side = 256
 
     def __init__(self) -> None:
-        super().__init__(statistics=4, broad=1 + len(SETTINGS), fine=2)
+        super().__init__(statistics=4, broad=1, fine=2)
+        # One layer on the encoder. With more freedom, it learns the few rooms that there are to train on by heart.
+        self.setting = nn.Linear(256, len(SETTINGS))
 
     def statistics(self, thumbnail: Tensor) -> Tensor:
         """Each place's colour, and its height in the frame."""
@@ -56,13 +58,17 @@ class DistanceNet(ResNetUNet):
 
     def logits(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Those of a `DistanceEstimate`."""
-        broad, fine = self(image)
+        features = self.encode(image)
+        broad, fine = self.decode(image, features)
         level, sky = resize(fine, size_of(image)).chunk(2, dim=1)
-        return level + resize(broad[:, :1], size_of(image)), 3 * sky, 3 * broad[:, 1:].mean((2, 3), keepdim=True)
+        setting = self.setting(features[-1].detach().mean((2, 3))).float()
+        return level + resize(broad, size_of(image)), 3 * sky, setting[..., None, None]
+
+    def input_size(self, size: Size) -> Size:
+        return working_size(size, self.side, 0.3)
 
     def estimate(self, image: Tensor) -> DistanceEstimate:
         """The mean over ``image`` and its mirror image, which is steadier than either."""
-        image = resize(image, working_size(size_of(image), self.side, 0.3))
         both = (logits.chunk(2) for logits in self.logits(torch.cat([image, image.flip(3)])))
         level, sky, setting = ((plain + mirrored.flip(3)) / 2 for plain, mirrored in both)
         return DistanceEstimate(level.sigmoid(), sky.sigmoid(), (2 * setting).softmax(1))

@@ -37,7 +37,7 @@ class View:
     @cached_property
     def estimate(self) -> DistanceEstimate:
         size = size_of(self.image)
-        level, sky, setting = self._network.estimate(self.image)
+        level, sky, setting = self._network.estimate(resize(self.image, self._network.input_size(size)))
         # What looks like sky in a room is a wall.
         return DistanceEstimate(resize(level, size), resize(sky, size) * (1 - setting[:, 2:]), setting)
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ..fog.distance import SETTINGS, DistanceEstimate, working_size
 from ..fog.generator import FogGenerator
-from ..imaging.resample import resize
+from ..imaging.resample import Size
 from ..imaging.tensors import size_of
 
 # MobileNetV3-small without its last two blocks: kernel, expanded and output channels, squeezed channels, stride.
@@ -76,9 +76,11 @@ class Format1DistanceNet(nn.Module):
         self.sky = nn.Conv2d(_DECODER_WIDTHS[-1], 1, 1)
         self.setting = nn.Conv2d(widths[-1], len(SETTINGS), 1)
 
+    def input_size(self, size: Size) -> Size:
+        return working_size(size, self.side)
+
     def estimate(self, image: Tensor) -> DistanceEstimate:
         """The mean over ``image`` and its mirror image, which is steadier than either."""
-        image = resize(image, working_size(size_of(image), self.side))
         both = (logits.chunk(2) for logits in self(torch.cat([image, image.flip(3)])))
         level, sky, setting = ((plain + mirrored.flip(3)) / 2 for plain, mirrored in both)
         # Missed sky shows more than land taken for sky, and a photo has only one setting.

@@ -36,21 +36,28 @@ class ResNetUNet(nn.Module):
         raise NotImplementedError
 
     def forward(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+        return self.decode(thumbnail, self.encode(thumbnail))
+
+    def encode(self, thumbnail: Tensor) -> list[Tensor]:
+        """The features of the three stages."""
         with torch.autocast(thumbnail.device.type, enabled=False):
-            statistics = self.statistics(thumbnail).contiguous(memory_format=torch.channels_last)
             # The encoder sees the contrast partly restored, so that it recognises things in dense fog too.
             spread, mean = torch.std_mean(thumbnail, (1, 2, 3), keepdim=True)
-            pixels = thumbnail.contiguous(memory_format=torch.channels_last)
-            x = (pixels - mean) / (0.5 * spread + 0.09)
+            x = (thumbnail.contiguous(memory_format=torch.channels_last) - mean) / (0.5 * spread + 0.09)
         x = F.relu(F.max_pool2d(self.stem(x), 3, 2, 1))
         skips = []
         for stage in self.encoder:
             x = stage(x)
             skips.append(x)
-        x = self.coarse(x)
+        return skips
+
+    def decode(self, thumbnail: Tensor, skips: list[Tensor]) -> tuple[Tensor, Tensor]:
+        with torch.autocast(thumbnail.device.type, enabled=False):
+            statistics = self.statistics(thumbnail).contiguous(memory_format=torch.channels_last)
+        x, pixels = self.coarse(skips[-1]), thumbnail.contiguous(memory_format=torch.channels_last)
         context = self.context(torch.cat([x.mean((2, 3)), statistics.mean((2, 3)), statistics.std((2, 3))], dim=1))
-        for stage in self.decoder:
-            x = stage(x, skips.pop(), statistics, context)
+        for stage, skip in zip(self.decoder, reversed(skips), strict=True):
+            x = stage(x, skip, statistics, context)
         x = F.silu(x)
         fine = F.interpolate(self.to_fine(x), scale_factor=2, mode="bilinear") + self.pixels(4 * pixels - 2)
         return self.broad(x).float().contiguous(), self.fine(F.silu(fine)).float().contiguous()

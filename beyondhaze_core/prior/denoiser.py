@@ -29,7 +29,8 @@ def noise_floor(photo: Tensor) -> Tensor:
     blocks = blocks[0].flatten(1, 2).transpose(0, 1)
     # Clipping wipes out the noise.
     exposed = blocks[(blocks.mean((1, 2, 3)) - 0.5).abs() < 0.44]
-    return roughness(exposed if len(exposed) else blocks).quantile(0.12).view(1, 1, 1, 1)
+    ordered = roughness(exposed if len(exposed) else blocks).sort(0).values
+    return ordered[len(ordered) // 8][None]
 
 
 class _Block(nn.Module):

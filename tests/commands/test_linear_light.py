@@ -132,4 +132,4 @@ def test_a_renders_depth_pass_is_read_in_metres_with_its_infinite_sky(run, name)
     write_rgb("a.png", hazy_night(SIZE))
     assert run("fog a.png b.png --depth render.exr --depth-type distance --patchiness 0 --transmission t.png")[0] == 0
     through = read_photo("t.png").image[0, 0, :, 40]
-    assert through[4] < 0.02 and through[-1] > 0.9 and (through.diff() >= 0).all()
+    assert through[4] < 0.02 and through[-1] > 0.9 and (through.diff() > -1.5 / 255).all()

@@ -13,6 +13,7 @@ import train_prior
 from beyondhaze_core import dehaze, load_model
 from beyondhaze_core.files import write_rgb
 from beyondhaze_core.files.models import BUNDLED
+from beyondhaze_core.prior.denoiser import noise_floor
 from data.scenes import Scenes, without_distance_haze
 from scenes import clear_night, decibels, hazy_night, noise
 from simulation.weather import day_fog, distance_haze, night_fog, smoke
@@ -54,7 +55,8 @@ def test_the_denoiser_learns(tmp_path, monkeypatch):
     options = "--originals", tmp_path / "originals", "--steps", 25, "--batch", 4, "--out", tmp_path / "run"
     run(train_denoiser, monkeypatch, tmp_path / "sharp", *options)
     grain = 0.01 * noise(1, 3, 64, 64, seed=1)
-    assert (load_model(tmp_path / "run" / "model.safetensors")(0.4 + grain) - grain).std() < 0.9 * grain.std()
+    found = load_model(tmp_path / "run" / "model.safetensors")(0.4 + grain, noise_floor(0.4 + grain))
+    assert (found - grain).std() < 0.9 * grain.std()
 
 
 @pytest.mark.parametrize("script", [train_prior, pretrain_generator])
