@@ -63,11 +63,9 @@ def main() -> None:
     parser.add_argument("--start", type=Path, default=BUNDLED / "fog.safetensors", help="a fog model (the bundled one)")
     SCHEDULE.add_options(parser)
     options = parser.parse_args()
-    schedule = Schedule.from_options(options)
-    from safetensors.torch import load_file
-
-    state, model = load_file(options.start), FogGenerator().to(training_device())
-    model.load_state_dict(state | {k: v[:1] for k, v in state.items() if "distance.broad" in k}, strict=False)
+    schedule, model = Schedule.from_options(options), load_as(FogGenerator, options.start, training_device())
+    if not isinstance(model.distance, DistanceNet):
+        raise ValueError(f"{options.start} is from version 0.1.0, and has no such layer: use train_distance.py")
     groups = [Photos.from_folders(getattr(options, setting), 3 * DistanceNet.side // 2) for setting in SETTINGS]
     print(train(SettingTask(model, groups), schedule, options.out))
 
