@@ -6,36 +6,30 @@
 The painter is a `Generator` for `dehaze`, and anything at all for `merge`.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from .defaults import BRIGHTNESS, GENERATIVE_LEVEL
-from .files.models import bundled
+from .frame_job import FrameJob
 from .generation.base import Generator
-from .generation.branches import Branches
 from .imaging.memory import explaining_memory
-from .imaging.scene import Scene, find_scene
 from .imaging.tensors import (
     check_image,
     check_mask,
-    check_output,
-    check_seed,
     check_setting,
     colors,
-    map_for_frame,
     result_like,
     size_of,
     without_autocast,
 )
 from .merging.alignment import AlignmentError
-from .merging.frame import FrameRecord, Painting
+from .merging.frame import Painting
 from .prior.base import Prior
 from .prior.denoiser import Denoiser
-from .prior.faithful import Controls, faithful_bands
-from .progress import Progress, nth, portion, silent
+from .prior.faithful import Controls
+from .progress import Progress, nth, silent
 from .result import Dehazed
 from .sequence import Steadier
 
@@ -82,24 +76,31 @@ def dehaze(
             To feed a long video in pieces, pass the same `Steadier` with each.
     """
     check_image(image)
-    check_setting("generative_level", generative_level)
-    controls, seed = Controls(strength, glow, veil, brightness, keep_color, denoise), check_seed(seed)
+    controls = Controls(strength, glow, veil, brightness, keep_color, denoise)
     mask, protect = (None if x is None else check_mask(x, name) for x, name in ((mask, "mask"), (protect, "protect")))
-    prior = _model(prior, Prior, "prior", image.device)
-    denoiser = _model(denoiser, Denoiser, "denoiser", prior.weights_device) if denoise and strength else None
-    branches = None
-    if strength and (generative_level or generator is not None):
-        generator = _model(generator, Generator, "generator", image.device)
-        branches = Branches(generator, generative_level, min(strength, 1), seed, glow)
     steadier = Steadier() if sequence is True else sequence or None
-    job = _Job(prior, denoiser, controls, branches, steadier, mask, protect)
+    job = FrameJob.of(image.device, controls, generative_level, seed, generator, prior, denoiser)
+    job, branches = replace(job, steadier=steadier, mask=mask, protect=protect), job.branches
     lost = torch.empty(len(image), 1, *size_of(image), device=image.device)
     faithful = result_like(image)
     picture = faithful if branches is None else torch.empty_like(faithful)
     result = Dehazed(picture, lost, (picture, result_like(colors(image))), faithful, steadier is not None, branches)
     for index in range(len(image)):
-        job.run(image[index : index + 1], index, result, nth(progress, index, len(image)))
+        frame, haze, *targets = (batch[index : index + 1] for batch in (image, result.haze, picture, faithful, lost))
+        report = nth(progress, index, len(image))
+        result.frames.append(job.run(frame, index, targets[0], targets[1], targets[2], report))
+        torch.sub(colors(frame), colors(targets[0]), out=haze).clamp_min_(0)
+        report(1.0)
     return result
+
+
+@torch.no_grad()
+@explaining_memory()
+def dehaze_in_place(photo: Tensor, job: FrameJob, progress: Progress) -> None:
+    """Overwrite the float32 ``photo`` ``[1, 3, H, W]`` with its result alone, in a third of `dehaze`'s memory."""
+    check_image(photo)
+    job.run(photo, 0, photo, photo, photo.new_empty(1, 1, *size_of(photo)), progress)
+    progress(1.0)
 
 
 @torch.no_grad()
@@ -152,67 +153,3 @@ def merge(
         progress((index + 1) / count)
     progress(1.0)
     return Dehazed(image, result.lost, result.removed, result.faithful, steadier is not None, None, frames)
-
-
-@dataclass(frozen=True)
-class _Job:
-    prior: Prior
-    denoiser: Denoiser | None
-    controls: Controls
-    branches: Branches | None
-    steadier: Steadier | None
-    mask: Tensor | None
-    protect: Tensor | None
-
-    def run(self, frame: Tensor, index: int, result: Dehazed, progress: Progress) -> None:
-        """Fill in frame ``index`` of ``result``."""
-        batches = result.image, result.faithful, result.lost, result.haze
-        picture, faithful, lost, haze = (batch[index : index + 1] for batch in batches)
-        scene, branches = find_scene(frame), self.branches
-        photo = scene.picture(frame, self.prior.weights_device)
-        record = self._restore(
-            photo, scene, faithful, lost, progress if branches is None else portion(progress, 0, 0.5)
-        )
-        scene.fill_outside(faithful, frame)
-        scene.fill_outside(lost, 0.0)
-        unprotected = record.within(self.protect, index, invert=True)
-        record = unprotected.within(self.mask, index)
-
-        if branches is not None:
-            drift = (0.0, 0.0) if self.steadier is None else self.steadier.drift
-            canvas = branches.canvas(photo, faithful, lost, record, drift)
-            picture.copy_(faithful)
-            if (painting := branches.paint(canvas, scene.size, index, portion(progress, 0.5, 0.95))) is not None:
-                unprotected.paint(picture, faithful, painting)
-
-        if self.mask is not None:
-            mask = map_for_frame(self.mask, index, size_of(frame), frame.device)
-            for target in (faithful,) if branches is None else (faithful, picture):
-                torch.lerp(frame.float(), target, mask, out=target)
-        result.frames.append(record)
-        torch.sub(colors(frame), colors(picture), out=haze).clamp_min_(0)
-        progress(1.0)
-
-    def _restore(self, photo: Tensor, scene: Scene, faithful: Tensor, lost: Tensor, progress: Progress) -> FrameRecord:
-        """Fill in the scene's part of ``faithful`` and ``lost``."""
-        prior = self.prior
-        view = prior.view(photo)
-        maps = prior.estimate(view, self.controls.glow, portion(progress, 0, 0.2))
-        check_output(maps, "The prior")
-        maps = maps if self.steadier is None else self.steadier.steady(view, maps)
-        restored = faithful_bands(photo, view, maps, prior, self.denoiser, self.controls, portion(progress, 0.2, 1))
-        for rows, faithful_band, lost_band in restored:
-            scene.store_colors(faithful, faithful_band, rows)
-            scene.store_map(lost, lost_band.clamp(0, 1), rows)
-        if self.steadier is not None:
-            amounts = self.controls.strength, self.controls.denoise
-            scene.store_colors(faithful, self.steadier.settle(photo, colors(scene.cut(faithful)), *amounts))
-        return FrameRecord.of(scene, view, prior.transmission(maps))
-
-
-def _model(given: Any, kind: type, name: str, device: torch.device) -> Any:
-    if given is None:
-        return bundled(name, device)
-    if not isinstance(given, kind):
-        raise TypeError(f"{name} must be a {name}, not a {getattr(given, 'kind', type(given).__name__)}")
-    return given

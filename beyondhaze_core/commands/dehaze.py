@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..dehazing import dehaze, merge
+from ..dehazing import dehaze, dehaze_in_place, merge
+from ..frame_job import FrameJob
 from ..generation.base import Generator
 from ..generation.level_map import generative_map, overlay
 from ..prior.base import Prior
 from ..prior.denoiser import Denoiser
+from ..prior.faithful import Controls
 from ..progress import Progress, portion
 from ..result import Dehazed
 from ..sequence import Steadier
@@ -22,7 +24,7 @@ from .models import chosen_model
 from .paths import MatchedPictures, read_mask, read_picture
 from .running import choose_device
 
-_SETTINGS = ("strength", "glow", "veil", "brightness", "keep_color", "denoise", "seed")
+_CONTROLS = ("strength", "glow", "veil", "brightness", "keep_color", "denoise")
 _MATCHED = {"protect": read_mask, "mask": read_mask, "painting": read_picture}
 
 
@@ -34,11 +36,11 @@ def run_dehaze(options: Namespace) -> bool:
     job = FolderJob(options, **{name: MatchedPictures.of(options, name, read) for name, read in _MATCHED.items()})
     device = choose_device(options.device)
     prior, generator = chosen_model(options.prior, Prior, "prior", device), _generator(options, device)
-    settings = {name: getattr(options, name) for name in _SETTINGS}
-    settings["prior"] = prior
-    if options.denoiser is not None:
-        settings["denoiser"] = chosen_model(options.denoiser, Denoiser, "denoiser", device)
+    denoiser = options.denoiser and chosen_model(options.denoiser, Denoiser, "denoiser", device)
+    controls = {name: getattr(options, name) for name in _CONTROLS}
+    settings = controls | {"seed": options.seed, "prior": prior, "denoiser": denoiser}
     with_map = options.map or options.overlay
+    plain = not any(getattr(options, name) for name in ("sequence", *options.extras, *_MATCHED))
 
     @lru_cache(1)
     def steadiers_of(series: Path) -> tuple[Steadier, Steadier]:
@@ -55,6 +57,11 @@ def run_dehaze(options: Namespace) -> bool:
         return merge(result, painting, level, sequence=second, progress=portion(progress, 0.6, 1))
 
     def process(item: Item) -> dict[str, Tensor]:
+        if plain and item.series != item.path and item.image.shape[1] == 3:
+            image, level = item.image if item.disposable else item.image.clone(), options.generative_level
+            one = FrameJob.of(image.device, Controls(**controls), level, options.seed, generator, prior, denoiser)
+            dehaze_in_place(image, one, item.progress)
+            return {"output": image}
         result = dehazed(item, generator, portion(item.progress, 0, 0.5 if with_map else 1))
         pictures = {"output": result.image, "lost": result.lost}
         pictures |= {name: getattr(result, name) for name in ("haze", "transmission") if getattr(options, name)}

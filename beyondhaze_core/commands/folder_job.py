@@ -112,14 +112,15 @@ class FolderJob:
         photo, place = read_photo(path), number - self._firsts[path.parent]
         above_white = self._options.above_white and photo.linear and bool(photo.image.amax() > 1.01)
         image = in_srgb(photo, above_white)
-        return photo, Item(path.parent, place, path, image, self._matched_with(path), progress, above_white)
+        # `with_result` compares a converted picture with its result.
+        matched, disposable = self._matched_with(path), image is photo.image
+        return photo, Item(path.parent, place, path, image, matched, progress, above_white, disposable)
 
     def _results(self, number: int, process: Process, progress: Progress) -> dict[str, Photo]:
         photo, item = self._read(number, progress)
-        # The pictures that were not asked for are freed before `with_result` makes its copy.
         pictures = {name: picture for name, picture in process(item).items() if name in self._targets}
         bits = self._options.bits or photo.bits
-        output = replace(with_result(photo, item.image, pictures["output"]), bits=bits)
+        output = replace(with_result(photo, item.image, pictures["output"], overwrite=True), bits=bits)
         # In a float file, a map's numbers are stored as they are. Only pictures are turned into light.
         maps = {
             name: Photo(

@@ -24,6 +24,8 @@ class Item:
     progress: Progress
     above_white: bool = False
     """Whether ``image`` goes on above 1, as a float file's does for a command that can use that."""
+    disposable: bool = False
+    """Whether ``image`` may be overwritten."""
 
 
 Process = Callable[[Item], dict[str, Tensor]]

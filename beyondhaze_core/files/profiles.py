@@ -39,18 +39,18 @@ def in_srgb(photo: Photo, above_white: bool = False) -> Tensor:
     return _mapped(photo.image, _conversion(photo.profile, _srgb()))
 
 
-def with_result(photo: Photo, srgb: Tensor, result: Tensor) -> Photo:
+def with_result(photo: Photo, srgb: Tensor, result: Tensor, overwrite: bool = False) -> Photo:
     """``photo`` with ``result`` as its picture, in its own profile. ``result`` was made from ``srgb = in_srgb(photo)``.
 
     An unchanged pixel comes back exactly. What the clipping to sRGB took from a pixel is given back, unless the work
-    replaced its colour: a vivid flower must not show through dense fog.
+    replaced its colour: a vivid flower must not show through dense fog. With ``overwrite``, ``result`` is reused.
     """
     if photo.linear:
         return replace(photo, image=_with_light(photo, srgb, result))
     if not _needs_conversion(photo):
         return replace(photo, image=result)
     convert, colors = _conversion(_srgb(), photo.profile), _color_channels(result)
-    image = result.detach().to("cpu", torch.float32, copy=True)
+    image = result.detach().to("cpu", torch.float32, copy=not overwrite or result is srgb)
     for rows in bands(size_of(image), image.device):
         own, before, after = (x[0, colors, rows].flatten(1).contiguous() for x in (photo.image, srgb, image))
         converted, change = convert(after), (after - before).abs_().amax(0)

@@ -12,7 +12,7 @@ from ..merging.frame import FrameRecord, Painting
 from ..progress import Progress, portion
 from .attention import generative_score
 from .base import Generator, Tile
-from .tiling import Canvas
+from .tiling import Canvas, working_size
 
 # Queries and keys are kept up to this size, so that the map runs only the low branch. Beyond it, it reruns both.
 _MEMORY_BYTES = 128 * 2**20
@@ -40,10 +40,14 @@ class Branches:
     _kept: dict[tuple[int, Size, Size], Layers] = field(default_factory=dict)
     _room: float = field(default_factory=lambda: _MEMORY_BYTES)
 
+    def shrunk(self, photo: Tensor) -> Tensor:
+        """A copy of the scene's ``photo`` at the generator's working size."""
+        return resize(photo, working_size(size_of(photo), self.generator.layout)).clamp(0, 1)
+
     def canvas(
         self, photo: Tensor, faithful: Tensor, lost: Tensor, record: FrameRecord, drift: tuple[float, float]
     ) -> Canvas:
-        """From the scene's ``photo``, and the whole frames ``faithful`` and ``lost``."""
+        """From the `shrunk` ``photo``, and the whole frames ``faithful`` and ``lost``."""
         paintable = record.scene.cut(lost)
         if record.allowed is not None:
             paintable = paintable * (record.allowed.to(lost.device) / 255)

@@ -42,7 +42,7 @@ class Canvas:
         glow: float = 1.0,
     ) -> "Canvas":
         """``drift`` is in shares of the height and width."""
-        size = working_size(size_of(hazy), layout)
+        size = working_size(size_of(faithful), layout)
         hazy, faithful, lost = (
             pad_to_multiple(resize(x.to(hazy.device), size).clamp(0, 1), layout.multiple)
             for x in (hazy, faithful, lost)

@@ -1,7 +1,5 @@
 """Takes noise out of a full-size photo, in step with how much dehazing is about to amplify it."""
 
-from itertools import product
-
 import torch
 from torch import Tensor
 
@@ -31,25 +29,28 @@ def noise_share(photo: Tensor, dehazed: Tensor, gain: Tensor, lost: Tensor) -> T
     )
 
 
-def denoised(photo: Tensor, share: Tensor, denoiser: Denoiser, colorful: float, progress: Progress) -> Tensor:
-    """A copy of ``photo`` ``[1, 3, H, W]`` less its noise times ``share``, a small map.
+def denoise_into(
+    clean: Tensor, photo: Tensor, share: Tensor, denoiser: Denoiser, colorful: float, progress: Progress
+) -> None:
+    """Write ``photo`` ``[1, 3, H, W]``, less its noise times the small map ``share``, into ``clean``: it may be itself.
 
     ``colorful`` scales the noise's colour: at 0, a grey photo stays grey.
     """
     height, width = size_of(photo)
-    share, clean = resize(share, (height, width)), torch.empty_like(photo, memory_format=torch.contiguous_format)
     side = _TILE_CPU if photo.device.type == "cpu" else _TILE_ACCELERATOR
-    floor = noise_floor(photo)
-    corners = list(product(range(0, height, side), range(0, width, side)))
-    for index, (top, left) in enumerate(corners):
-        inner = (..., slice(top, top + side), slice(left, left + side))
-        clean[inner] = photo[inner]
-        if share[inner].max() > 0.02:
-            up, back = min(top, REACH), min(left, REACH)
-            noise = denoiser(photo[..., top - up : top + side + REACH, left - back : left + side + REACH], floor)
-            check_output(noise[..., ::16, ::16], "The denoiser")
-            if colorful < 0.99:
-                noise = torch.lerp(noise.mean(1, keepdim=True), noise, colorful)
-            clean[inner].addcmul_(noise[..., up : up + side, back : back + side], share[inner], value=-1)
-        progress((index + 1) / len(corners))
-    return clean
+    share, floor, above = resize(share, (height, min(share.shape[3], width))), noise_floor(photo), photo[..., :0, :]
+    for top in range(0, height, side):
+        strip = torch.cat([above, photo[..., top : top + side + REACH, :]], dim=2)
+        shares = share[..., top : top + side, :]
+        shares, own = resize(shares, (shares.shape[2], width)), slice(above.shape[2], above.shape[2] + side)
+        clean[..., top : top + side, :] = strip[..., own, :]
+        for left in range(0, width, side):
+            columns, back = slice(left, left + side), min(left, REACH)
+            if shares[..., columns].max() > 0.02:
+                noise = denoiser(strip[..., left - back : left + side + REACH], floor)[..., own, back : back + side]
+                check_output(noise[..., ::16, ::16], "The denoiser")
+                if colorful < 0.99:
+                    noise = torch.lerp(noise.mean(1, keepdim=True), noise, colorful)
+                clean[..., top : top + side, columns].addcmul_(noise, shares[..., columns], value=-1)
+            progress((top + shares.shape[2] * min((left + side) / width, 1)) / height)
+        above = strip[..., own.stop - REACH : own.stop, :].clone()

@@ -13,7 +13,7 @@ from ..imaging.tensors import check_setting, size_of
 from ..progress import Progress, portion
 from .base import Prior
 from .denoiser import Denoiser
-from .denoising import denoised, noise_share
+from .denoising import denoise_into, noise_share
 from .finish import Finish
 
 _PREVIEW = (192, 192)
@@ -44,8 +44,12 @@ def faithful_bands(
     denoiser: Denoiser | None,
     controls: Controls,
     progress: Progress,
+    disposable: bool = False,
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
-    """Yield ``(rows, faithful result, lost signal)`` for each band of ``photo``, from the ``maps`` of its ``view``."""
+    """Yield ``(rows, faithful result, lost signal)`` for each band of ``photo``, from the ``maps`` of its ``view``.
+
+    A ``disposable`` photo is denoised in place. Each band of it may be overwritten once that band has been yielded.
+    """
     maps = prior.fit(view, maps if controls.veil == 1 else prior.with_veil(maps, controls.veil))
     preview = resize(view, _PREVIEW).clamp(0, 1)
     dehazed, lost = prior.restore_whole(preview, maps)
@@ -56,7 +60,9 @@ def faithful_bands(
         share = controls.denoise * noise_share(
             preview, dehazed, (dehazed - nudged).mean(1, keepdim=True) / _NUDGE, lost
         )
-        source = denoised(photo, share, denoiser, float(colorfulness(preview)), portion(progress, 0, 0.8))
+        if not disposable or controls.strength != 1:
+            source = torch.empty_like(photo, memory_format=torch.contiguous_format)
+        denoise_into(source, photo, share, denoiser, float(colorfulness(preview)), portion(progress, 0, 0.8))
         progress = portion(progress, 0.8, 1)
     for (rows, restored, lost), tone in zip(prior.restore(source, maps), finish.bands(size_of(photo)), strict=False):
         yield rows, _at_strength(photo[..., rows, :], finish(restored, tone), controls.strength), lost

@@ -14,6 +14,7 @@ from beyondhaze_core.commands import fog as fog_command
 from beyondhaze_core.files import Photo, read_photo, read_rgb, write_photo, write_rgb
 from beyondhaze_core.files.models import BUNDLED
 from beyondhaze_core.imaging.resample import resize
+from scenes import hazy_night, noise
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 FOGGY, CLEAR = (resize(read_rgb(SAMPLES / f"beyondhaze_{name}.jpg"), (72, 96)) for name in ("night_fog", "night"))
@@ -276,3 +277,12 @@ def test_a_photo_that_memory_cannot_hold_gets_a_message(run, monkeypatch, alloca
     monkeypatch.setattr(fog_command, "add_fog", lambda *_, **__: allocate(2**58))
     code, _, errors = run("fog a.png b.png")
     assert code == 1 and "a.png: there is not enough memory" in errors and "alloc" not in errors
+
+
+@pytest.mark.parametrize("options", ["", "--level 0", "--strength 0.6"])
+def test_asking_for_a_map_does_not_change_the_picture(run, options):
+    """With nothing else to write, the command works in place, here on a photo of several of the denoiser's strips."""
+    write_rgb("tall.png", (hazy_night((1400, 160)) + 0.02 * noise(1, 3, 1400, 160)).clamp(0, 1))
+    assert run(f"dehaze tall.png alone.png {options}")[0] == 0
+    assert run(f"dehaze tall.png both.png --lost lost.png {options}")[0] == 0
+    assert torch.equal(read_rgb("alone.png"), read_rgb("both.png"))
