@@ -20,7 +20,7 @@ from engine.loop import Task, run_script, train
 from engine.optimizer import muon_groups
 from engine.resnet_weights import load_imagenet_encoder
 from engine.schedule import Schedule, positive
-from simulation.layouts import restyled, with_poles
+from simulation.layouts import restyled, with_figures, with_poles, with_sky_colored_land
 
 SCHEDULE = Schedule(steps=8000, lr=2e-3, average=0.995, save_every=500)
 
@@ -53,7 +53,7 @@ class DistanceTask(Task):
     def forward(self) -> dict[str, Tensor]:
         photo, level, sky, setting = self.scenes.views(self.batch, self.side, least=0.5).split([3, 1, 1, 1], dim=1)
         with torch.autocast(photo.device.type, enabled=False):
-            photo, level, sky = with_poles(photo, level, sky)
+            photo, level, sky = with_figures(*with_poles(with_sky_colored_land(photo, sky), level, sky))
             photo = restyled(photo, level, sky)
         level_logit, sky_logit, setting_logit = self.model.distance.logits(photo)
         error, land = level_logit.sigmoid() - level, 1.1 - sky

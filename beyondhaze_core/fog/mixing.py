@@ -17,7 +17,7 @@ from .shafts import cones, rays
 from .view import View
 
 # The most of the scene's light that arrives blurred, and how far thick fog by day evens out sun and shadow.
-_MOST_SOFTENING, _MOST_EVENING = 0.85, 0.3
+_MOST_SOFTENING, _MOST_EVENING = 0.85, 0.35
 
 
 class Mixer:
@@ -45,7 +45,9 @@ class Mixer:
             parts["texture"] = veil.texture * (scattered / (1 - math.exp(-1)))
         if veil.softens:
             parts["soft"] = depth.softened
-            self.evening = _MOST_EVENING * scattered * view.daylight
+            self.evening = _MOST_EVENING * (1 - math.exp(-3 * settings.amount)) * view.daylight
+            # Fog overhead hides the sun from the clear foreground too.
+            self.overcast = 0.7 * (1 - settings.ground)
         self.names, self.widths = list(parts), [part.shape[1] for part in parts.values()]
         self.maps = torch.cat(list(parts.values()), dim=1)
         check_output(self.maps, "The fog model")
@@ -76,5 +78,6 @@ class Mixer:
     def _softened(self, band: Tensor, transmission: Tensor, soft: Tensor, share: Tensor | float) -> Tensor:
         """Droplets turn light a little off its path, which blurs the distance, and they hide the sun from it."""
         band = torch.lerp(band, soft, _MOST_SOFTENING * share * smoothstep(transmission, 0.75, 0.05))
-        in_fog = 1 - transmission.square().square()
-        return band * (1 + self.evening * in_fog * (0.8 - 2 * band.mean(1, keepdim=True).clamp_max(1)))
+        shaded = 1 - (1 - self.overcast) * transmission.square().square()
+        towards_grey = (2.2 * band.mean(1, keepdim=True).clamp_max(1) + 0.2).log()
+        return band * torch.exp(-self.evening * shaded * towards_grey)

@@ -88,7 +88,7 @@ def _veiled_bands(
             band = torch.addcmul(band, 0.85 * (1 - through) * (1 - share), greying).clamp(0, white)
             if reached is not None:
                 # A near reflection of the sky is not sky enough to be fogged.
-                reached = torch.maximum(reached, smoothstep(share, 0.3, 0.7))
+                reached = torch.maximum(reached, smoothstep(share, 0.2, 0.6))
                 share = share * reached
             transmission = torch.lerp(transmission, through, share)
         yield rows, band, transmission, reached

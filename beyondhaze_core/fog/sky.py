@@ -21,10 +21,12 @@ def sky_maps(image: Tensor, sky: Tensor, daylight: Tensor) -> Tensor:
     # As in keying a blue screen: how much of the sky's chroma a pixel has.
     chroma = color - color.mean(1, keepdim=True)
     key = daylight * smoothstep(chroma[:, 2:], 0.0, 0.06) * chroma / (chroma.square().sum(1, keepdim=True) + 0.002)
+    # A blue roof or mountain has the sky's colour too. Only where the network is in some doubt can it be sky.
+    doubt = smoothstep(blur(sky, 2), 0.01, 0.12)
     wide = smoothstep(around[:, 3:], 0.01, 0.25)
     # At night, dark land taken for sky hardly shows, but missed sky is a dark rim.
     close = torch.lerp(wide, smoothstep(near[:, 3:], 0.0, 0.4), daylight)
-    reaches = [close, wide, smoothstep(far[:, 3:], 0, 0.1)]
+    reaches = [close * doubt, wide * doubt, smoothstep(far[:, 3:], 0, 0.1)]
     # The fit is wide, so that where the photo has no edge the matte has none either.
     return torch.cat([fit_to_colors(image, sky, 6, 0.03), key, color, *reaches], dim=1)
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..imaging.color import luminance, smoothstep, to_linear
 from ..imaging.edges import pooled_by_color, snap
-from ..imaging.resample import blur, resize
+from ..imaging.resample import blur, dilate, resize
 from ..imaging.scattering import dark_channel, lamp_light
 from ..imaging.tensors import size_of
 from ..sequence import Steadier
@@ -44,8 +44,9 @@ class View:
     def steady(self, steadier: Steadier) -> None:
         """Average the estimate with those of a video's earlier frames. Call it before anything else is read."""
         level, sky, setting = self.estimate
-        maps = steadier.steady(self.image, torch.cat([level, sky, setting.expand(-1, -1, *size_of(sky))], dim=1))
-        self.estimate = DistanceEstimate(maps[:, :1], maps[:, 1:2], maps[:, 2:].mean((2, 3), keepdim=True))
+        own = torch.cat([level, sky, setting.expand(-1, -1, *size_of(sky))], dim=1)
+        if (maps := steadier.steady(self.image, own)) is not own:
+            self.estimate = DistanceEstimate(maps[:, :1], maps[:, 1:2], maps[:, 2:].mean((2, 3), keepdim=True))
 
     @cached_property
     def distance(self) -> Tensor:
@@ -68,10 +69,14 @@ class View:
     @cached_property
     def daylight(self) -> Tensor:
         """``[B, 1, 1, 1]``: 1 outdoors by day, 0 indoors and at night."""
-        # The exposure decides, as it is steady and holds for any subject. The network tips dusks and dark woods.
-        exposure = (luminance(self.image) + 0.02).log().mean((2, 3), keepdim=True).exp()
-        day, night, _ = self.estimate.setting.split(1, dim=1)
-        return smoothstep(exposure * (1 + 1.5 * day**2) - 0.05 * night, 0.24, 0.37) * (1 - self.indoors)
+        grey, sky, (day, night, _) = luminance(self.image), self.estimate.sky, self.estimate.setting.split(1, dim=1)
+        logarithm, in_sky, share = (x.mean((2, 3), keepdim=True) for x in ((grey + 0.02).log(), sky * grey, sky))
+        # A long exposure can make a street as bright as day, so the sky decides where there is any.
+        exposure = logarithm.exp()
+        light = torch.lerp(
+            1.5 * exposure * (1 + day), exposure.maximum(in_sky / (share + 1e-6)), smoothstep(share, 0, 0.08)
+        )
+        return smoothstep(light - 0.4 * night, 0.24, 0.42) * (1 - self.indoors)
 
     @cached_property
     def indoors(self) -> Tensor:
@@ -84,7 +89,10 @@ class View:
         bright = smoothstep(shrink(self.image.amax(1, keepdim=True), 4), 0.7, 0.95)
         isolated = 1 - 0.92 * smoothstep(blur(bright, 0.03 * max(size_of(bright))), 0, 0.3)
         dark_scene = (1 - smoothstep(luminance(self.image).mean((2, 3), keepdim=True), 0.25, 0.5)) * (1 - self.daylight)
-        return resize(dark_scene * isolated, size_of(self.image))
+        # A lamp has white nearby. Leaves or a wall under a sodium lamp clip only in red.
+        white = smoothstep(shrink(self.image, 2).median(1, keepdim=True).values, 0.6, 0.9)
+        white = 0.3 + 0.7 * blur(dilate(white, 2), 1.5)
+        return resize(dark_scene * isolated, size_of(self.image)) * resize(white, size_of(self.image))
 
     @cached_property
     def lamps(self) -> Tensor:

@@ -34,9 +34,11 @@ def mean_densities(
     ends = _NEAREST * torch.exp(_LOG_STEP * torch.arange(_SLABS, device=depth.land.device)).view(1, -1, 1, 1)
     middles = ends * math.exp(-_LOG_STEP / 2)
     ripple = depth.land.new_zeros(len(depth.land), _SLABS, *size)
+    # Real fog is nearly even, so the lower half of the range is gentle.
+    spread = settings.patchiness**1.5 * unevenness
     if settings.patchiness:
-        ripple += settings.patchiness * unevenness * _patches(size, middles, settings.seed, settings.drift * frame, pan)
-    density = torch.exp(1.2 * ripple - 0.45 * (settings.patchiness * unevenness) ** 2)
+        ripple += spread * _patches(size, middles, settings.seed, settings.drift * frame, pan)
+    density = torch.exp(1.2 * ripple - 0.45 * spread**2)
     if settings.ground:
         height = 1 - ground_plane(depth, size) * (middles + CLEAR_FIELD)
         top = (_LAYER_TOP + _LAYER_RISE * middles) * torch.exp(0.4 * ripple)

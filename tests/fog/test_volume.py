@@ -70,7 +70,8 @@ def test_nothing_nearer_than_the_start_changes(method, start, ground, shafts):
 def test_the_start_clears_the_foreground_without_a_depth_map():
     photo = sample("day")
     plain, started = (add_fog(photo, start=start).image for start in (0, 0.75))
-    assert torch.equal(started[..., -10:, :], photo[..., -10:, :]) and not torch.equal(plain, started)
+    # On the right, the lake mirrors the far mountains.
+    assert torch.equal(started[..., -10:, :200], photo[..., -10:, :200]) and not torch.equal(plain, started)
     assert (started - plain)[..., :10, :].abs().mean() < 0.03
 
 

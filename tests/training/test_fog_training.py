@@ -5,12 +5,14 @@ import pytest
 import torch
 
 import fog_experiment
+import label_distance
 import train_dehazer
 import train_distance
 import train_fog
+import train_setting
 from beyondhaze_core import add_fog, dehaze, load_model
-from beyondhaze_core.files import write_rgb
-from beyondhaze_core.files.models import save_model
+from beyondhaze_core.files import read_rgb, write_rgb
+from beyondhaze_core.files.models import BUNDLED, save_model
 from beyondhaze_core.fog.generator import FogGenerator
 from beyondhaze_core.fog.render import foggy
 from beyondhaze_core.fog.settings import FogSettings
@@ -20,6 +22,9 @@ from beyondhaze_core.networks.gridnet import GridNet
 from beyondhaze_core.prior.gridnet import GridNetPrior
 from data.distance_marks import Regression, label, read_marks
 from data.paired_folders import find_pairs, read_pairs
+from start import ROOT
+
+BUNDLED_FOG = BUNDLED / "fog.safetensors"
 
 
 def scene(seed, size=(32, 48)):
@@ -191,6 +196,24 @@ def test_distance_is_learned_from_labels(tmp_path, start, monkeypatch):
     log = [json.loads(line) for line in (tmp_path / "run" / "losses.jsonl").read_text().splitlines()]
     level = load_model(tmp_path / "run" / "model.safetensors").distance.estimate(scene(0, (64, 64))).level
     assert log[-1]["sky"] < log[0]["sky"] and level[..., 16:24, :].mean() > level[..., -8:, :].mean()
+
+
+def test_the_setting_is_learned_and_the_distance_stays(tmp_path, monkeypatch):
+    photos = {"day": scene(0) ** 0.3, "night": scene(1) ** 8, "room": scene(2).round()}
+    for name, photo in photos.items():
+        write_rgb(tmp_path / name / "a.png", photo)
+    folders = [part for name in photos for part in (f"--{name}", tmp_path / name)]
+    run(train_setting, monkeypatch, *folders, "--steps", 40, "--out", tmp_path / "run")
+    views = torch.cat([resize(photo, (64, 64)) for photo in photos.values()])
+    before, after = (load_model(x).distance.estimate(views) for x in (BUNDLED_FOG, tmp_path / "run/model.safetensors"))
+    assert after.setting.flatten(1).argmax(1).tolist() == [0, 1, 2] and torch.equal(after.level, before.level)
+
+
+def test_a_model_can_label_photos_with_its_own_estimate(tmp_path, monkeypatch):
+    write_rgb(tmp_path / "day" / "a.png", read_rgb(ROOT / "samples" / "beyondhaze_day.jpg"))
+    run(label_distance, monkeypatch, tmp_path, "day", "--own", BUNDLED_FOG, "--out", tmp_path / "labels")
+    sky = read_rgb(tmp_path / "labels" / "day" / "a.png.png")[0, 1]
+    assert sky[:4].mean() > sky[-4:].mean() + 0.5
 
 
 def test_marks_teach_the_regression_and_bad_ones_are_named(tmp_path):
