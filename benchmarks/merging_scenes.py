@@ -80,7 +80,7 @@ class Street:
     transmission: Tensor
 
     @classmethod
-    def of(cls, photo: Path, air: float = 1.0) -> "Street":
+    def of(cls, photo: Path, air: float = 1.0) -> Street:
         """``air`` is the transmission at the sign."""
         clear = with_sign(resize(read_rgb(photo), SIZE), "EXIT 38")
         clear[:, :, 360:] = 0.3

@@ -39,7 +39,7 @@ class FrameJob:
         generator: Generator | None,
         prior: Prior | None,
         denoiser: Denoiser | None,
-    ) -> "FrameJob":
+    ) -> FrameJob:
         """A model that is needed but not given is the bundled one, on ``device``."""
         check_setting("generative_level", level)
         seed, strength, branches = check_seed(seed), controls.strength, None

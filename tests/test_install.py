@@ -122,7 +122,7 @@ def test_the_registry_archive_runs_in_a_fresh_comfyui_and_changes_no_version(reg
 
     score(torch.rand(1, 3, 64, 64), "clipiqa")  # The host is offline, and finds the weights in the hub's cache.
     with running_host(tmp_path / "base", python) as host:
-        assert sum(name.startswith("BeyondHaze") for name in host.get("/object_info").json()) == 7
+        assert sum(name.startswith("BeyondHaze") for name in host.get("/object_info").json()) == 8
         photo = host.call("LoadImage", image=SAMPLE.name)[0]
         assert_dehazed(host.call("BeyondHazeDehaze", image=photo)[0].movedim(-1, 1))
         assert 0 < host.call("BeyondHazeScore", image=photo, metric="clipiqa")[0][0] < 1

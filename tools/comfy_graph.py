@@ -42,7 +42,7 @@ class Download:
     directory: str
 
     @classmethod
-    def of(cls, directory: str, url: str) -> "Download":
+    def of(cls, directory: str, url: str) -> Download:
         return cls(url.rpartition("/")[2], url, directory)
 
 

@@ -21,7 +21,7 @@ def base_class(base: str | Path) -> type[TunableModel]:
     """The adapter for ``base``: one of our own files is a compact generator, anything else Stable Diffusion."""
     try:
         kind, _ = read_stamp(Path(base))
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         from lora.stable_diffusion_base import StableDiffusionBase
 
         return StableDiffusionBase

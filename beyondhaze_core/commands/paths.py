@@ -90,7 +90,7 @@ class MatchedPictures:
             self._stems[file.parent / file.stem].append(file)
 
     @classmethod
-    def of(cls, options: Namespace, name: str, read: Callable[[Path], Tensor] = read_picture) -> "MatchedPictures":
+    def of(cls, options: Namespace, name: str, read: Callable[[Path], Tensor] = read_picture) -> MatchedPictures:
         """Those that the option ``name`` gives."""
         return cls(getattr(options, name), read, options.input if options.recursive else None)
 

@@ -29,7 +29,7 @@ def run_score(options: Namespace) -> bool:
         for index, metric in enumerate(metrics)
     ]
     if options.format == "text":
-        say("\n\n".join(map(as_text, metrics, tables)), to_output=True)
+        say("\n\n".join(map(as_text, metrics, tables, strict=True)), to_output=True)
     else:
         rows = [(m.heading, *row) for m, table in zip(metrics, tables, strict=True) for row in table[1:]]
         _print([("metric", *tables[0][0]), *rows], options.format)

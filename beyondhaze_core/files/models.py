@@ -4,7 +4,7 @@ import json
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -47,9 +47,6 @@ class StoredModel(nn.Module):
     def weights_device(self) -> torch.device:
         """Where the model computes. (ComfyUI's ModelPatcher assigns to ``device``, so that name is taken.)"""
         return next(self.parameters()).device
-
-
-Model = TypeVar("Model", bound=StoredModel)
 
 
 def stamp(kind: str, settings: dict[str, Any], version: int = 1) -> dict[str, str]:
@@ -107,7 +104,9 @@ def load_model(path: str | Path, device: torch.device | str = "cpu") -> StoredMo
         return model.eval().requires_grad_(False).to(device)
 
 
-def load_as(model_class: type[Model], path: str | Path, device: torch.device | str = "cpu") -> Model:
+def load_as[Model: StoredModel](
+    model_class: type[Model], path: str | Path, device: torch.device | str = "cpu"
+) -> Model:
     """`load_model`, refusing a file that holds another sort of model."""
     model = load_model(path, device)
     if not isinstance(model, model_class):

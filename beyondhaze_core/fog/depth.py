@@ -86,7 +86,7 @@ class Depth:
     """The nearness of the artist's map, at the photo's size."""
 
     @classmethod
-    def estimated(cls, view: View, start: float = 0.0, holdout: Tensor | None = None) -> "Depth":
+    def estimated(cls, view: View, start: float = 0.0, holdout: Tensor | None = None) -> Depth:
         land = nearness_of(view.distance)
         nearest, furthest = land.amax((2, 3), keepdim=True), land.amin((2, 3), keepdim=True)
         if holdout is not None:
@@ -97,7 +97,7 @@ class Depth:
         return cls(view.image, land, view.estimate.sky, begins, sharpening_maps(view.image, land, _ESTIMATE_BLUR))
 
     @classmethod
-    def of_map(cls, view: View, nearness: Tensor, start: float | None) -> "Depth":
+    def of_map(cls, view: View, nearness: Tensor, start: float | None) -> Depth:
         """``nearness`` has the photo's size. ``start`` is a nearness too, or None for fog all the way."""
         land, width = resize(nearness, size_of(view.image)), _edge_width(nearness)
         softness = min(max(0.4 * width * land.shape[3] / nearness.shape[3], 0.5), 4.0)

@@ -31,7 +31,7 @@ class SmallerGlow(NamedTuple):
     @classmethod
     def of(
         cls, head: Tensor, base: Tensor, hue: Tensor, depth: Tensor, centre: Tensor, most: float, level: float
-    ) -> "SmallerGlow":
+    ) -> SmallerGlow:
         """From six maps of the network's, a small copy of the picture, and its `glow_hue` and `depth_in_white`."""
         share, shape = F.avg_pool2d(head, 2).split([1, 5], dim=1)
         share = F.max_pool2d(torch.sigmoid(3 * share - 3), 5, 1, 2)

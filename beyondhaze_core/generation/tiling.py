@@ -40,7 +40,7 @@ class Canvas:
         seed: int,
         drift: tuple[float, float],
         glow: float = 1.0,
-    ) -> "Canvas":
+    ) -> Canvas:
         """``drift`` is in shares of the height and width."""
         size = working_size(size_of(faithful), layout)
         hazy, faithful, lost = (
@@ -50,7 +50,7 @@ class Canvas:
         moved = round(drift[0] * size[0]), round(drift[1] * size[1])
         return cls(Tile(hazy, faithful, lost, seed % 2**64, (0, 0), size_of(hazy), moved, glow), size, layout)
 
-    def converted(self, convert: Callable[[Tensor], Tensor]) -> "Canvas":
+    def converted(self, convert: Callable[[Tensor], Tensor]) -> Canvas:
         hazy, faithful, lost = map(convert, (self.whole.hazy, self.whole.faithful, self.whole.lost))
         return replace(self, whole=replace(self.whole, hazy=hazy, faithful=faithful, lost=lost))
 

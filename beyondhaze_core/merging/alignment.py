@@ -98,7 +98,7 @@ class _Pair:
     """0 where the photo shows no scene."""
 
     @classmethod
-    def of(cls, photo: Tensor, painting: Tensor, usable: Tensor, side: int) -> "_Pair":
+    def of(cls, photo: Tensor, painting: Tensor, usable: Tensor, side: int) -> _Pair:
         photo = _at(photo, min(side, max(size_of(painting))))
         painting, usable = (
             resize(painting, fit_pixels(size_of(painting), photo.numel())),

@@ -23,13 +23,13 @@ class Band:
     cells: Size
 
     @classmethod
-    def of(cls, faithful: Tensor, painting: Tensor, octaves: int) -> "Band":
+    def of(cls, faithful: Tensor, painting: Tensor, octaves: int) -> Band:
         """The finest ``octaves`` of two pictures."""
         size = size_of(faithful)
         recorded, painted = (x - resize(resize(x, halved(size, octaves)), size) for x in (faithful, painting))
         return cls(recorded, painted, halved(size))
 
-    def in_grey(self) -> "Band":
+    def in_grey(self) -> Band:
         return self if self.recorded.shape[1] == 1 else Band(_grey(self.recorded), _grey(self.painted), self.cells)
 
     def mean(self, values: Tensor) -> Tensor:

@@ -96,7 +96,7 @@ class _Air:
     """How many times darker the painting is. Detail may dim as much, as round a lamp that has lost its glow."""
 
     @classmethod
-    def of(cls, faithful: Tensor, painting: Tensor, clear: Tensor, lost: Tensor) -> "_Air":
+    def of(cls, faithful: Tensor, painting: Tensor, clear: Tensor, lost: Tensor) -> _Air:
         size = halved(size_of(faithful), 2)
         visible = resize(clear, size)
         lost = blur(dilate(resize(lost, size), 1), 1.0)

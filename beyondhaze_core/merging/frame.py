@@ -25,7 +25,7 @@ class Painting:
     """How much is used of what the photo allows: ``[1, 1, h, w]``, or one value."""
 
     @classmethod
-    def aligned(cls, picture: Tensor, faithful: Tensor, lost: Tensor, scene: Scene, level: float) -> "Painting":
+    def aligned(cls, picture: Tensor, faithful: Tensor, lost: Tensor, scene: Scene, level: float) -> Painting:
         """From a ``picture`` of any size and shape, and the whole frames ``faithful`` and ``lost``."""
         aligned = align(picture.to(faithful).clamp(0, 1), faithful, scene)
         recorded = resize(scene.picture(faithful), size_of(aligned.painting))
@@ -47,10 +47,10 @@ class FrameRecord:
     """Where a painter may act, times 255, at the scene's size. None for everywhere."""
 
     @classmethod
-    def of(cls, scene: Scene, photo: Tensor, transmission: Tensor) -> "FrameRecord":
+    def of(cls, scene: Scene, photo: Tensor, transmission: Tensor) -> FrameRecord:
         return cls(scene, resize(photo, THUMBNAIL).to("cpu", copy=True), transmission.to("cpu", copy=True))
 
-    def within(self, masks: Tensor | None, index: int, invert: bool = False) -> "FrameRecord":
+    def within(self, masks: Tensor | None, index: int, invert: bool = False) -> FrameRecord:
         """With painting limited to the white, or with ``invert`` the black, of this frame's mask."""
         if masks is None:
             return self

@@ -87,7 +87,7 @@ class GridNet(nn.Module):
         output: Tensor = self.output(self.leave(rows[0]))
         return output[..., :height, :width]
 
-    def start_at_zero(self) -> "GridNet":
+    def start_at_zero(self) -> GridNet:
         """Zero the last layer, so that a model that adds this network's output starts from its other terms."""
         for parameter in self.output.parameters():
             nn.init.zeros_(parameter)

@@ -27,7 +27,7 @@ class Finish:
     """Small: the picture's `detail_terms`, then any three gains that bring back the photo's hues."""
 
     @classmethod
-    def between(cls, photo: Tensor, dehazed: Tensor, brightness: float, keep_color: float) -> "Finish":
+    def between(cls, photo: Tensor, dehazed: Tensor, brightness: float, keep_color: float) -> Finish:
         """From small copies of a photo and of its result, each ``[1, 3, h, w]``."""
         lift = float(lift_between(photo, dehazed, brightness)) if brightness else 1.0
         if not keep_color:

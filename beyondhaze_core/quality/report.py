@@ -66,7 +66,7 @@ def notes_on(table: Table) -> list[str]:
 def as_text(metric: Metric, table: Table) -> str:
     rows = shown_rows(table)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
     return "\n".join([metric.heading, *lines, *notes_on(table)])
 
 

@@ -48,7 +48,7 @@ class Photos:
     @classmethod
     def read(
         cls, groups: Sequence[Sequence[Path]], long_side: int = LONG_SIDE, device: torch.device | None = None
-    ) -> "Photos":
+    ) -> Photos:
         """One scene from each group of aligned files. Names every unreadable or mismatched file."""
         scenes, faults = [], []
         for group in groups:
@@ -69,7 +69,7 @@ class Photos:
         return cls(scenes, device)
 
     @classmethod
-    def from_folders(cls, folders: Sequence[Path], long_side: int = LONG_SIDE) -> "Photos":
+    def from_folders(cls, folders: Sequence[Path], long_side: int = LONG_SIDE) -> Photos:
         return cls.read([[path] for path in find_photos(folders)], long_side)
 
     def __len__(self) -> int:

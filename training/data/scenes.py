@@ -31,7 +31,7 @@ class Scenes(NamedTuple):
     sky: Tensor
 
     @classmethod
-    def draw(cls, photos: Photos, count: int, size: int, least: float = 0.6) -> "Scenes":
+    def draw(cls, photos: Photos, count: int, size: int, least: float = 0.6) -> Scenes:
         return cls(*photos.views(count, size, least).split([3, 3, 1, 1], dim=1))
 
 

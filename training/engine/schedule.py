@@ -73,7 +73,7 @@ class Schedule:
             )
 
     @classmethod
-    def from_options(cls, options: argparse.Namespace, ignoring: Collection[str] = ()) -> "Schedule":
+    def from_options(cls, options: argparse.Namespace, ignoring: Collection[str] = ()) -> Schedule:
         """Every other option becomes one of `inputs`, except those in ``ignoring``, which do not shape the model.
 
         Also seeds torch, so call it before building the model.

@@ -28,7 +28,7 @@ class Response:
     """The highest stored value. A faded look keeps it below 1."""
 
     @classmethod
-    def draw(cls, like: Tensor, knees: tuple[float, float], contrast: float = 0.45) -> "Response":
+    def draw(cls, like: Tensor, knees: tuple[float, float], contrast: float = 0.45) -> Response:
         saturation = uniform(like, 0.75, 1.25) * chance(like, 0.96)
         return cls(
             uniform(like, *knees).clamp_max(0.98),

@@ -31,7 +31,7 @@ class LoraGenerator:
         steps: int = STEPS,
         device: torch.device | str = "cpu",
         dtype: torch.dtype | None = None,
-    ) -> "LoraGenerator":
+    ) -> LoraGenerator:
         """``base`` is a checkpoint file, a diffusers folder or a hub id, and ``lora`` a file from train_lora.py."""
         file = Lora(lora)
         model = base if isinstance(base, StableDiffusion) else StableDiffusion.load(base)

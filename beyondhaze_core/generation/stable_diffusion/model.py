@@ -23,7 +23,7 @@ class StableDiffusion(nn.Module):
         self.eval().requires_grad_(False)
 
     @classmethod
-    def load(cls, base: str | Path) -> "StableDiffusion":
+    def load(cls, base: str | Path) -> StableDiffusion:
         """From a checkpoint file, a diffusers folder or a hub id: float32, on the CPU."""
         from transformers import CLIPTextModel
 
