@@ -70,4 +70,4 @@ def placement(data: Path, model: FogGenerator) -> Table:
     names = ["rank correlation with lidar", "depth order", "sky IoU, all pixels", "sky IoU, mean of photos"]
     figures = [*depth_order(data / "depth" / "kitti", model), *sky_overlap(data / "sky", model)]
     rows = zip([*names, "change in a pan, levels a frame"], [*figures, pan_jumps(data / "open", model)], strict=True)
-    return [["the default method", "figure"], *map(list, rows)]
+    return [["the default method", "figure"], *rows]

@@ -102,8 +102,8 @@ def _write_png(stream: IO[bytes], pixels: np.ndarray, photo: Photo) -> None:
         info.add_itxt(PNG_XMP, photo.xmp)
     for name, text in photo.text.items():
         info.add_text(name, text)
-    quick = {"level": 1, "strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.SUB}
-    encoded = memoryview(imagecodecs.png_encode(pixels, **quick))
+    png = imagecodecs.PNG
+    encoded = memoryview(imagecodecs.png_encode(pixels, level=1, strategy=png.STRATEGY.RLE, filter=png.FILTER.SUB))
     stream.write(encoded[:_PNG_HEADER])
     for kind, data, _ in info.chunks:
         putchunk(stream, kind, data)
