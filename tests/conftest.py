@@ -1,7 +1,12 @@
+import os
+
 import pytest
 
 from comfy_browser import CHROMIUM, open_page
 from comfy_host import running_host
+
+# The hub's client overflows on a timeout of more than 24 days, which a machine may have set to mean "never".
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
 
 
 @pytest.hookimpl(tryfirst=True)

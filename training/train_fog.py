@@ -108,7 +108,10 @@ class GeneratorTask(_FogTask):
         hazy, clear = shrink(hazy, 3), shrink(clear, 3)
         if torch.rand(()) < self.synthetic:
             hazy = foggy(clear, view, published_settings(BASELINES[int(torch.randint(len(BASELINES), ()))]), self.model)
-        return generator_losses(foggy(clear, view, published_settings("gridnet"), self.model), hazy, self.vgg)
+        # The paper's generator ignores distance, and estimating it would take a third of each step.
+        zero = torch.zeros_like(view.image[:, :1])
+        flat = Depth(view.image, zero, zero, zero[..., :1, :1], None)
+        return generator_losses(foggy(clear, view, published_settings("gridnet"), self.model, flat), hazy, self.vgg)
 
 
 def train_fog(
