@@ -124,7 +124,8 @@ def test_a_4k_sky_has_no_seam_between_the_denoisers_tiles():
     hazy = lamp_in_fog((1400, 2000), 640, 1280)
     change = dehaze(hazy, 0).image - dehaze(hazy, 0, denoise=0).image
     sky = (distance_from((1400, 2000), 640, 1280) > 200).expand_as(change)
-    assert max(change.diff(dim=axis, append=change.narrow(axis, -1, 1))[sky].abs().max() for axis in (2, 3)) < 1 / 255
+    down, across = (sky * change.diff(dim=axis, append=change.narrow(axis, -1, 1)) for axis in (2, 3))
+    assert max(down[..., 639::640, :].abs().max(), across[..., 639::640].abs().max()) < 0.5 / 255
 
 
 def test_a_preview_looks_like_the_photo():

@@ -133,6 +133,8 @@ class Host:
         for name, (kind, *more) in self.schema(node_type)["input"].get("required", {}).items():
             settings = more[0] if more else {}
             choices = kind if isinstance(kind, list) else settings.get("options")
+            if kind == "COMFY_DYNAMICCOMBO_V3":
+                choices = [option["key"] for option in settings["options"]]
             if "default" in settings or choices or kind == "STRING":
                 defaults[name] = settings.get("default", choices[0] if choices else "")
         return defaults

@@ -57,8 +57,10 @@ class SceneLight(nn.Module):
     def halos(self, view: View) -> Tensor:
         """The glow around lamps in the thickest fog, ``[B, 3, h, w]`` at half the view's size."""
         halos = scattering.glow(view.lamps, -0.3)
-        # A street full of signs would be exposed for less.
-        return halos * (0.9 * (self.log_halo * view.indoors).exp() / (1 + 5 * _mean(halos.amax(1, keepdim=True))))
+        if view.recorded is None:
+            # Clipped lamps get a guessed power, and a street full of signs would have been exposed for less.
+            halos = halos / (1 + 5 * _mean(halos.amax(1, keepdim=True)))
+        return halos * (0.9 * (self.log_halo * view.indoors).exp())
 
     def _tint(self, scene: Tensor) -> Tensor:
         """Fine haze scatters blue more than red. A photo without colour gets none."""

@@ -51,6 +51,6 @@ def load_pyiqa_metric(name: str) -> Metric:
 def _manual_download(error: Exception) -> str:
     """The error does not say which file was being fetched, but the frame of pyiqa's downloader does."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if {"url", "cached_file"} <= frame.f_locals.keys():
+        if {"url", "cached_file"} <= set(frame.f_locals):
             return f"Go online once, or save {frame.f_locals['url']} as {frame.f_locals['cached_file']}"
     return "Go online once."
