@@ -41,6 +41,8 @@ class SmallerGlow(NamedTuple):
         hue = hue.clamp_min(0.02) ** (0.8 + deepening)
         # What is left of a white patch takes the glow's colour. Dimmed evenly, it would be a grey collar.
         dimming = 1 - (1 - most * share) * torch.lerp(torch.ones_like(hue), hue, min(1.2 * most, 1) * share)
+        # A very wide patch is deep nearly all over, so its middle is picked out more sharply.
+        centre = centre ** (1 + 1.4 * level * blur(smoothstep(dilate(depth, 7), 0.5, 0.85), 2))
         # The lamp's weaker channels fall off sooner, which gives it a rim in its own colour.
         core = (1.1 * centre).clamp(1e-3, 1) ** ((0.2 + 0.8 * level) * (2.5 + 3 * narrowing) * (1.5 / (hue + 0.5)))
         peak = core.amax(1, keepdim=True)
