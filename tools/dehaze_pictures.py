@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from beyondhaze_core import dehaze, generative_map, merge
+from beyondhaze_core import add_fog, dehaze, generative_map, merge
 from beyondhaze_core.files import read_rgb
 from beyondhaze_core.files.sheets import save_sheet
 from beyondhaze_core.generation.level_map import overlay
@@ -25,7 +25,7 @@ def sample(name: str) -> Tensor:
 def main() -> None:
     hazy = sample("mist")
     write_row("before-after.jpg", {"real haze": hazy, "dehazed, default settings": dehaze(hazy).image}, 576)
-    hazy = sample("night_fog")
+    hazy = add_fog(sample("night"), 0.6, glow=3).image
     write_row("levels.jpg", {"synthetic fog": hazy, **{f"level {n}": dehaze(hazy, n).image for n in (0, 1)}}, 560)
     hazy, painting = sample("thick_fog"), sample("painting")
     merged = merge(dehaze(hazy, 0), painting)
