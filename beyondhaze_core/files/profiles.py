@@ -107,8 +107,8 @@ def fits(profile: bytes, image: Tensor) -> bool:
 
 def gamma_profile(gamma: float, grey: bool = False) -> bytes:
     """sRGB's primaries, with ``light = value ** gamma``."""
-    space, primaries = ("gray", None) if grey else ("rgb", _SRGB_PRIMARIES)
-    return imagecodecs.cms_profile(space, whitepoint=_D65, primaries=primaries, gamma=gamma)
+    primaries = None if grey else _SRGB_PRIMARIES
+    return imagecodecs.cms_profile("gray" if grey else "rgb", whitepoint=_D65, primaries=primaries, gamma=gamma)
 
 
 def _with_luminance(chromaticities: Sequence[float]) -> list[float]:
