@@ -126,6 +126,7 @@ def test_a_4k_sky_has_no_seam_between_the_denoisers_tiles():
     sky = (distance_from((1400, 2000), 640, 1280) > 200).expand_as(change)
     down, across = (sky * change.diff(dim=axis, append=change.narrow(axis, -1, 1)) for axis in (2, 3))
     assert max(down[..., 639::640, :].abs().max(), across[..., 639::640].abs().max()) < 0.5 / 255
+    assert change.any() and max(down.abs().max(), across.abs().max()) < 1.1 / 255
 
 
 def test_a_preview_looks_like_the_photo():
